@@ -1,0 +1,7 @@
+"""`python -m genegate`."""
+
+import sys
+
+from genegate.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,120 @@
+"""The commands and their flags. Settings' flags and help come from their declarations."""
+
+import argparse
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from genegate import __version__
+from genegate.errors import InputError, unknown_name
+from genegate.settings.algorithms import ALGORITHMS, DEFAULT_ALGORITHM, PRESETS, algorithms_with
+from genegate.settings.jobs import EvaluateSettings
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A flag that is not given stays out of the result, so the library's default applies.
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
+        # argparse takes -1e3 for a flag.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+    def check_flags(self, words: Iterable[str]) -> None:
+        for word in words:
+            name = word.partition("=")[0]
+            if name.startswith("--") and name not in self._option_string_actions:
+                raise unknown_name("setting", name, self._option_string_actions)
+
+
+def parse(words: Sequence[str]) -> dict[str, Any]:
+    """The command's name under `command`, and the options that were given."""
+    parser = _Parser(
+        prog="genegate",
+        description="Train control policies by gradient, by evolution or by both.",
+        epilog="Try: genegate train CartPole-v1 --steps 1e5",
+    )
+    parser.add_argument("--version", action="version", version=f"genegate {__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = {}
+    for name, (summary, add_flags) in _COMMANDS.items():
+        command = commands[name] = subparsers.add_parser(name, help=summary, description=summary)
+        add_flags(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    if words and not words[0].startswith("-"):
+        if words[0] not in commands:
+            raise unknown_name("command", words[0], commands)
+        commands[words[0]].check_flags(words[1:])
+    return vars(parser.parse_args(words or ["--help"]))
+
+
+def _train_flags(parser: _Parser) -> None:
+    parser.usage = "genegate train ENV [--algo NAME] [--steps N] [--out DIR] [--SETTING VALUE]..."
+    parser.add_argument("env", metavar="ENV", help=_ENV_HELP)
+    names = ", ".join(ALGORITHMS)
+    parser.add_argument("--algo", metavar="NAME", help=f"{names} (default: {DEFAULT_ALGORITHM})")
+    parser.add_argument("--out", metavar="DIR", help="the run folder (default: runs/ENV-ALGO-N)")
+    parser.add_argument("--preset", metavar="NAME", help=f"a paper's: {', '.join(PRESETS)}")
+    _env_arg_flag(parser)
+    fields = {n: f for entry in ALGORITHMS.values() for n, f in entry.settings.model_fields.items()}
+    groups: dict[str, Any] = {}
+    for name, field in fields.items():
+        owners = algorithms_with(name)
+        title = f"settings of {'every algorithm' if owners == [*ALGORITHMS] else ', '.join(owners)}"
+        if title not in groups:
+            groups[title] = parser.add_argument_group(title)
+        _setting_flag(groups[title], name, field, default_text(name))
+
+
+def _evaluate_flags(parser: _Parser) -> None:
+    parser.add_argument("policy", metavar="RUN", help="a run folder or a policy file")
+    parser.add_argument("--env", help=f"{_ENV_HELP} (default: the one that it was trained on)")
+    _env_arg_flag(parser)
+    for name, field in EvaluateSettings.model_fields.items():
+        _setting_flag(parser, name, field, _as_typed(field.default))
+
+
+_ENV_HELP = "a Gymnasium id, file.py:Name or package.module:Name"
+_COMMANDS = {
+    "train": ("train a policy, save it and score it", _train_flags),
+    "evaluate": ("score a saved policy on fresh episodes", _evaluate_flags),
+}
+
+
+def _env_arg_flag(parser: _Parser) -> None:
+    parser.add_argument(
+        "--env-arg", action="append", metavar="KEY=VALUE", help="an argument for the environment"
+    )
+
+
+def default_text(setting: str) -> str:
+    """A training setting's default, then the algorithms that have another."""
+    algorithms_by_default: dict[str, list[str]] = {}
+    for name in algorithms_with(setting):
+        model, defaults = ALGORITHMS[name]
+        default = defaults.get(setting, model.model_fields[setting].default)
+        algorithms_by_default.setdefault(_as_typed(default), []).append(name)
+    (usual, _), *others = algorithms_by_default.items()
+    return "; ".join([usual, *(f"{', '.join(names)}: {text}" for text, names in others)])
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value).lower()
+
+
+def _setting_flag(group: Any, name: str, field: FieldInfo, default: str) -> None:
+    """Values stay text here: the settings' own validation converts them."""
+    options: dict[str, Any] = {"metavar": "X"}
+    if field.annotation is bool:
+        options = {"metavar": "true|false", "nargs": "?", "const": True}
+        if not field.default:
+            options, default = {"action": "store_true"}, ""
+    elif get_origin(field.annotation) is Literal:
+        options = {"metavar": "|".join(get_args(field.annotation))}
+    text = f"{field.description} (default: {default})" if default else field.description
+    group.add_argument(f"--{name.replace('_', '-')}", help=text, **options)

@@ -1,0 +1,1 @@
+"""Evolutionary operators on vectors and scores. Knows no environment."""

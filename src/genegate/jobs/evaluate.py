@@ -1,0 +1,64 @@
+"""Loading a saved policy, and scoring one on fresh episodes."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from genegate.errors import InputError
+from genegate.policy.policy import Policy
+from genegate.rollout.arena import Arena
+from genegate.rollout.env_args import parse_env_args
+from genegate.rollout.environments import EnvLike, env_source
+from genegate.rollout.episodes import Evaluation
+from genegate.runs.folder import load_policy
+from genegate.settings.jobs import SCORING_EPISODES, SCORING_SEED, EvaluateSettings
+from genegate.streams import Stream, stream
+
+PolicyLike = Policy | str | PathLike[str]
+
+
+def load(path: str | PathLike[str]) -> Policy:
+    """The policy in a run folder or a policy file. No code from it runs."""
+    return load_policy(Path(path).expanduser())
+
+
+def as_policy(policy: PolicyLike) -> Policy:
+    if isinstance(policy, str | PathLike):
+        return load(policy)
+    if not isinstance(policy, Policy):
+        raise InputError(f"expected a policy, or the path of one, not {type(policy).__name__}")
+    return policy
+
+
+def evaluate(
+    policy: PolicyLike,
+    env: EnvLike | None = None,
+    episodes: int = SCORING_EPISODES,
+    seed: int = SCORING_SEED,
+    *,
+    stochastic: bool = False,
+    env_kwargs: Mapping[str, Any] | None = None,
+    workers: int = 1,
+) -> Evaluation:
+    """Play whole episodes, by default the ones that scored the policy's run.
+
+    Without `env`, the environment is the one that the policy was trained on, and `env_kwargs`
+    are laid over the arguments that it had then.
+    """
+    settings = EvaluateSettings.checked(
+        {"episodes": episodes, "seed": seed, "stochastic": stochastic, "workers": workers}
+    )
+    policy = as_policy(policy)
+    if env is None:
+        if policy.origin is None:
+            raise InputError("this policy does not name its environment; give one (--env)")
+        env = policy.origin.env
+        env_kwargs = {**parse_env_args(policy.origin.env_args), **(env_kwargs or {})}
+    source = env_source(env, env_kwargs)
+    facts = source.probe()
+    policy.blueprint.check_fits(facts.observation_space, facts.action_space)
+    workers = min(settings.workers, settings.episodes)
+    with Arena(source, policy.blueprint, facts.episode_limit, workers) as arena:
+        rng = stream(settings.seed, Stream.EVALUATION)
+        return arena.evaluate(policy.parameters, rng, settings.episodes, settings.stochastic)

@@ -1,0 +1,1 @@
+"""The algorithms that turn experience into a better policy."""

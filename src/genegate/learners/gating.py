@@ -1,0 +1,135 @@
+"""The two phases of a Genetic-Gated Network (the paper's Algorithm 1), for any learner.
+
+The learner asks which gates act, which gate to learn under, and whether to learn at all.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from genegate.evolution.chromosomes import next_generation, random_population
+from genegate.rollout.horizons import Ending
+from genegate.settings.gradient import GatedSettings
+from genegate.streams import Stream, stream
+
+ELITE_PHASE, GA_PHASE = "elite", "ga+elite"
+_GENERATIONS_WANTED = 12
+_MOST_GA_EPISODES = 5
+
+
+class PhaseLengths(NamedTuple):
+    """All for one actor."""
+
+    elite_steps: int
+    ga_episodes: int
+    ga_step_limit: int  # so that an environment that never ends cannot stall the phase
+
+    @classmethod
+    def of(cls, settings: GatedSettings, episode_limit: int | None) -> "PhaseLengths":
+        budget = settings.steps // settings.actors
+        elite_steps = settings.elite_steps or max(1, budget // _GENERATIONS_WANTED * 2 // 3)
+        affordable = elite_steps // 2 // episode_limit if episode_limit else _MOST_GA_EPISODES
+        ga_episodes = settings.ga_episodes or min(max(1, affordable), _MOST_GA_EPISODES)
+        return cls(elite_steps, ga_episodes, max(elite_steps, budget // 5))
+
+
+class FitnessTable:
+    """The scores of the episodes that each actor both began and ended in one GA+elite phase."""
+
+    def __init__(self, actors: int) -> None:
+        self.steps = 0
+        self._scores: list[list[float]] = [[] for _ in range(actors)]
+        self._rewards = np.zeros(actors)
+        self._episodes_touched = np.ones(actors)
+
+    def record(self, rewards: np.ndarray, endings: Sequence[Ending]) -> None:
+        for ending in endings:
+            if ending.length <= self.steps + ending.step + 1:
+                self._scores[ending.actor].append(ending.score)
+            self._episodes_touched[ending.actor] += 1
+        self._rewards += rewards.sum(axis=0)
+        self.steps += len(rewards)
+
+    @property
+    def episodes(self) -> int:
+        """How many every actor has finished."""
+        return min(map(len, self._scores))
+
+    def fitness(self, wanted: int) -> np.ndarray:
+        """The mean score over the same number of episodes for each actor.
+
+        If some actor has finished none, all are judged on the phase's reward for each episode
+        that they touched, whole or not.
+        """
+        count = min(wanted, self.episodes)
+        if count == 0:
+            return self._rewards / self._episodes_touched
+        return np.array([np.mean(scores[:count]) for scores in self._scores])
+
+
+class GatedPhases:
+    def __init__(self, settings: GatedSettings, genes: int, episode_limit: int | None) -> None:
+        self._settings = settings
+        self._rng = stream(settings.seed, Stream.GENES)
+        self._lengths = PhaseLengths.of(settings, episode_limit)
+        self._elite_steps_done = 0
+        self._table: FitnessTable | None = None  # None in the elite phase
+        self._last_fitness: np.ndarray | None = None
+        self.population = self._random_population(genes)
+        self.generation = 1
+        self.elite_changes = 0
+
+    @property
+    def elite(self) -> np.ndarray:
+        gate: np.ndarray = self.population[0]
+        return gate
+
+    @property
+    def acting_gates(self) -> np.ndarray | None:
+        """A gate for each actor, or None while all play the elite's."""
+        return None if self._table is None else self.population
+
+    @property
+    def learning(self) -> bool:
+        return self._table is None or self._settings.ablation != "separated"
+
+    def observe(self, rewards: np.ndarray, endings: Sequence[Ending]) -> None:
+        """Account for one horizon, with `rewards` [steps, actors], and change phase when due."""
+        lengths, table = self._lengths, self._table
+        if table is None:
+            self._elite_steps_done += len(rewards)
+            if self._elite_steps_done >= lengths.elite_steps:
+                self._table = FitnessTable(len(self.population))
+            return
+        table.record(rewards, endings)
+        if table.episodes >= lengths.ga_episodes or table.steps >= lengths.ga_step_limit:
+            self._end_generation(table.fitness(lengths.ga_episodes))
+
+    def metrics(self) -> dict[str, float | str | None]:
+        """The population's scores are those of the last finished generation."""
+        fitness = self._last_fitness
+        return {
+            "generation": self.generation,
+            "phase": ELITE_PHASE if self._table is None else GA_PHASE,
+            "elite_changes": self.elite_changes,
+            "population_mean": None if fitness is None else float(fitness.mean()),
+            "population_elite": None if fitness is None else float(fitness[0]),
+            "population_top": None if fitness is None else float(fitness.max()),
+        }
+
+    def _end_generation(self, fitness: np.ndarray) -> None:
+        settings, before = self._settings, self.elite
+        if settings.ablation == "random":
+            self.population = self._random_population(len(before))
+        else:
+            self.population = next_generation(
+                self._rng, self.population, fitness, settings.crossover, settings.mutation
+            )
+        self.elite_changes += not np.array_equal(before, self.elite)
+        self.generation += 1
+        self._last_fitness, self._table, self._elite_steps_done = fitness, None, 0
+
+    def _random_population(self, genes: int) -> np.ndarray:
+        settings = self._settings
+        return random_population(self._rng, settings.actors, genes, settings.open_probability)

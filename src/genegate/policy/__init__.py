@@ -1,0 +1,1 @@
+"""Networks, space codecs, normalisers and the policy file. Knows no training."""

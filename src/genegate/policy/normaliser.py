@@ -1,0 +1,56 @@
+"""Running means and variances, and standardising by them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from genegate.policy.network import Array
+
+CLIP = 10.0
+# A feature whose spread is this small beside its mean has varied only by rounding.
+_ROUNDING = 1e-12
+
+
+class Moments(NamedTuple):
+    samples: Array
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def empty(cls, size: int) -> "Moments":
+        """Moments that leave values as they are, and vanish in the first merge."""
+        return cls(0.0, np.zeros(size), np.ones(size))
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Moments":
+        mean = rows.mean(axis=0, dtype=np.float64)
+        offsets = rows - mean
+        return cls(float(len(rows)), mean, np.einsum("ij,ij->j", offsets, offsets) / len(rows))
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of samples together, in NumPy or JAX."""
+        samples = self.samples + other.samples
+        share, shift = other.samples / samples, other.mean - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
+        return Moments(samples, self.mean + share * shift, variance)
+
+
+class Normaliser:
+    """Turns observation vectors into network inputs. Without moments, it only casts them."""
+
+    def __init__(self, moments: Moments | None) -> None:
+        self._mean = None if moments is None else moments.mean
+        if moments is not None:
+            # No fixed epsilon, which would flatten values near 1e-6. A constant feature reads 0.
+            spread = np.sqrt(moments.variance)
+            self._scale = 1 / np.where(spread > _ROUNDING * np.abs(moments.mean), spread, np.inf)
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        if self._mean is None:
+            return observations.astype(np.float32)
+        x = observations - self._mean
+        x *= self._scale
+        # Several times faster than np.clip on small arrays.
+        np.maximum(np.minimum(x, CLIP, out=x), -CLIP, out=x)
+        inputs: np.ndarray = x.astype(np.float32)
+        return inputs

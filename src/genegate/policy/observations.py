@@ -1,0 +1,77 @@
+"""Observation codecs: an environment's observation in, a flat vector out."""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from genegate.errors import InputError
+
+
+class ObservationCodec(Protocol):
+    @property
+    def space(self) -> Space[Any]: ...
+
+    size: int
+    dtype: np.dtype[Any]
+    continuous: bool  # whether standardising helps
+
+    def write(self, observation: Any, row: np.ndarray) -> None:
+        """Copy an observation into `row` [size], so the environment may reuse its array."""
+
+    def reads(self, space: Space[Any]) -> bool:
+        """Whether observations from `space` fit this codec."""
+
+
+class BoxObservations:
+    continuous = True
+
+    def __init__(self, space: spaces.Box) -> None:
+        self.space = space
+        self.size = math.prod(space.shape)
+        self.dtype = np.result_type(space.dtype, np.float32)
+
+    def write(self, observation: Any, row: np.ndarray) -> None:
+        values = np.asarray(observation)
+        if values.size != self.size:
+            raise InputError(
+                f"an observation has shape {values.shape}, but its space has {self.space.shape}"
+            )
+        row[...] = values.ravel()
+
+    def reads(self, space: Space[Any]) -> bool:
+        return isinstance(space, spaces.Box) and space.shape == self.space.shape
+
+
+class DiscreteObservations:
+    """One-hot."""
+
+    continuous = False
+    dtype: np.dtype[Any] = np.dtype(np.float32)
+
+    def __init__(self, space: spaces.Discrete[Any]) -> None:
+        self.space = space
+        self.size = int(space.n)
+        self._start = int(space.start)
+
+    def write(self, observation: Any, row: np.ndarray) -> None:
+        index = int(observation) - self._start
+        if not 0 <= index < self.size:
+            raise InputError(f"the observation {observation} is outside its space, {self.space}")
+        row.fill(0)
+        row[index] = 1
+
+    def reads(self, space: Space[Any]) -> bool:
+        return bool(space == self.space)
+
+
+def observation_codec(space: Space[Any]) -> ObservationCodec:
+    if isinstance(space, spaces.Box):
+        return BoxObservations(space)
+    if isinstance(space, spaces.Discrete):
+        return DiscreteObservations(space)
+    raise InputError(
+        f"observations must be Box or Discrete, not {type(space).__name__}; "
+        "gymnasium.wrappers.FlattenObservation turns most spaces into a Box"
+    )

@@ -1,0 +1,142 @@
+"""A policy: a fixed blueprint, and the parameters that training changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from genegate.errors import InputError
+from genegate.policy.actions import ActionCodec, action_codec
+from genegate.policy.network import Network
+from genegate.policy.normaliser import Moments, Normaliser
+from genegate.policy.observations import ObservationCodec, observation_codec
+
+MAX_WEIGHTS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    observations: ObservationCodec
+    actions: ActionCodec
+    scale_actions: bool
+    network: Network
+
+    @classmethod
+    def mlp(
+        cls,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        hidden: Sequence[int],
+        scale_actions: bool,
+    ) -> "Blueprint":
+        observations = observation_codec(observation_space)
+        actions = action_codec(action_space, scale_actions)
+        network = Network.mlp(observations.size, hidden, actions.size)
+        if network.size > MAX_WEIGHTS:
+            raise InputError(
+                f"the network would have {network.size:,} weights, and the limit is "
+                f"{MAX_WEIGHTS:,}; lower hidden"
+            )
+        return cls(observations, actions, scale_actions, network)
+
+    def check_fits(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
+        if not self.observations.reads(observation_space):
+            raise InputError(
+                f"the policy observes {_brief(self.observations.space)}, "
+                f"but the environment gives {_brief(observation_space)}"
+            )
+        if action_space != self.actions.space:
+            raise InputError(
+                f"the policy acts in {_brief(self.actions.space)}, "
+                f"but the environment takes {_brief(action_space)}"
+            )
+
+
+def _brief(space: Space[Any]) -> str:
+    return " ".join(str(space).split())
+
+
+class Parameters(NamedTuple):
+    weights: np.ndarray  # [network.size]
+    log_std: np.ndarray  # [actions.spreads]
+    gate: np.ndarray | None  # booleans [genes], or [rows, genes] for a gate on each row
+    moments: Moments | None  # of the observations
+
+
+class Forward:
+    """The NumPy forward pass, from observation vectors [rows, size] to outputs [rows, size].
+
+    Each row is a matrix product of its own. Its result is then the same, bit for bit, whichever
+    rows share the call, so the number of workers cannot change a run.
+    """
+
+    def __init__(self, network: Network, parameters: Parameters) -> None:
+        self._network = network
+        self._tensors = network.unflatten(parameters.weights)
+        self._normalise = Normaliser(parameters.moments)
+        gate = parameters.gate
+        self._gate = None if gate is None else gate.astype(np.float32)[..., None, :]
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        x = self._normalise(observations)[:, None]
+        outputs: np.ndarray = self._network.apply(np, self._tensors, x, self._gate)
+        return outputs[:, 0]
+
+
+class Origin(NamedTuple):
+    """The environment that a policy was trained on, as `ENV` and `--env-arg` would name it."""
+
+    env: str
+    env_args: tuple[str, ...] = ()
+
+
+class Policy:
+    """Maps an environment's raw observations to actions of its own action space."""
+
+    def __init__(
+        self, blueprint: Blueprint, parameters: Parameters, origin: Origin | None = None
+    ) -> None:
+        self.blueprint = blueprint
+        self.parameters = parameters
+        self.origin = origin
+        self._forward = Forward(blueprint.network, parameters)
+        self._rng = np.random.default_rng()
+
+    @property
+    def observation_space(self) -> Space[Any]:
+        return self.blueprint.observations.space
+
+    @property
+    def action_space(self) -> Space[Any]:
+        return self.blueprint.actions.space
+
+    def act(self, observation: Any, mask: Any = None, deterministic: bool = True) -> Any:
+        """The likeliest action for one observation or, if not `deterministic`, a sampled one.
+
+        `mask` marks the legal actions of a Discrete space with true.
+        """
+        observations, actions = self.blueprint.observations, self.blueprint.actions
+        row = np.empty((1, observations.size), observations.dtype)
+        observations.write(observation, row[0])
+        if not np.isfinite(row).all():
+            raise InputError("the observation holds NaN or infinity")
+        sample = self._forward(row)
+        if not deterministic:
+            sample += actions.noise(self._rng, 1, self.parameters.log_std)
+        if mask is not None:
+            legal = np.asarray(mask, dtype=bool)
+            if actions.spreads or legal.shape != (actions.size,) or not legal.any():
+                raise InputError(
+                    "a mask needs Discrete actions, one entry for each, and at least one true"
+                )
+            sample[:, ~legal] = -np.inf
+        return next(iter(actions.decode(sample)))
+
+    def reset(self) -> None:
+        """Clear recurrent state. Call it at the start of each episode."""
+
+    def __repr__(self) -> str:
+        widths = "-".join(str(layer.outputs) for layer in self.blueprint.network.layers)
+        return f"<Policy {self.blueprint.observations.size}-{widths}, {_brief(self.action_space)}>"

@@ -1,0 +1,132 @@
+"""The policy file: safetensors arrays, and one JSON header that says how to use them."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from gymnasium import Space, spaces
+
+from genegate.errors import InputError
+from genegate.policy.actions import action_codec
+from genegate.policy.network import Dense, Network
+from genegate.policy.normaliser import Moments
+from genegate.policy.observations import observation_codec
+from genegate.policy.policy import Blueprint, Origin, Parameters, Policy
+
+FORMAT = 1
+_HEADER = "genegate"
+_LAYERS = {layer.kind: layer for layer in (Dense,)}
+
+Arrays = dict[str, np.ndarray]
+
+
+def policy_bytes(policy: Policy) -> bytes:
+    blueprint, parameters = policy.blueprint, policy.parameters
+    arrays: Arrays = {"log_std": parameters.log_std}
+    for index, tensors in enumerate(blueprint.network.unflatten(parameters.weights)):
+        arrays |= {f"layers.{index}.{name}": array for name, array in tensors.items()}
+    if parameters.gate is not None:
+        arrays["gate"] = parameters.gate
+    if parameters.moments is not None:
+        for name, value in parameters.moments._asdict().items():
+            arrays[f"normaliser.{name}"] = np.asarray(value, np.float64)
+    # Naming a user's own code would let a file decide what runs, and would give paths away.
+    origin = policy.origin if policy.origin and _is_plain_id(policy.origin.env) else None
+    header = {
+        "format": FORMAT,
+        "observation_space": _describe_space(policy.observation_space, "observation", arrays),
+        "action_space": _describe_space(policy.action_space, "action", arrays),
+        "scale_actions": blueprint.scale_actions,
+        "layers": [{"kind": layer.kind, **asdict(layer)} for layer in blueprint.network.layers],
+        "origin": origin._asdict() if origin else None,
+    }
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    return safetensors.numpy.save(contiguous, metadata={_HEADER: json.dumps(header)})
+
+
+def read_policy(path: Path) -> Policy:
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            if _HEADER not in metadata:
+                raise InputError(f"{path} is a safetensors file, but not a genegate policy")
+            header = json.loads(metadata[_HEADER])
+            if header["format"] > FORMAT:
+                raise InputError(
+                    f"{path} has format {header['format']}, and this genegate reads up to "
+                    f"{FORMAT}; upgrade genegate"
+                )
+            return _assemble(header, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    except InputError:
+        raise
+    except (OSError, safetensors.SafetensorError, LookupError, TypeError, ValueError) as cause:
+        raise InputError(f"{path} is not a whole genegate policy file ({cause})") from cause
+
+
+def _is_plain_id(env: str) -> bool:
+    return ":" not in env
+
+
+def _describe_space(space: Space[Any], name: str, arrays: Arrays) -> dict[str, Any]:
+    if isinstance(space, spaces.Box):
+        arrays |= {f"{name}.low": space.low, f"{name}.high": space.high}
+        return {"kind": "box"}
+    assert isinstance(space, spaces.Discrete)
+    return {
+        "kind": "discrete",
+        "n": int(space.n),
+        "start": int(space.start),
+        "dtype": str(space.dtype),
+    }
+
+
+def _build_space(description: dict[str, Any], name: str, arrays: Arrays) -> Space[Any]:
+    if description["kind"] == "box":
+        low, high = arrays[f"{name}.low"], arrays[f"{name}.high"]
+        return spaces.Box(low, high, dtype=low.dtype.type)
+    return spaces.Discrete(description["n"], start=description["start"], dtype=description["dtype"])
+
+
+def _assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
+    def array(name: str, *shape: int) -> np.ndarray:
+        if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
+            raise ValueError(f"{name} is not a finite array of shape {shape}")
+        return arrays[name]
+
+    observations = observation_codec(
+        _build_space(header["observation_space"], "observation", arrays)
+    )
+    action_space = _build_space(header["action_space"], "action", arrays)
+    actions = action_codec(action_space, header["scale_actions"])
+    network = Network(tuple(_LAYERS[layer.pop("kind")](**layer) for layer in header["layers"]))
+    given = [observations.size, *(layer.outputs for layer in network.layers)]
+    if given != [*(layer.inputs for layer in network.layers), actions.size]:
+        raise ValueError("its layers do not fit its spaces")
+    tensors = [
+        {name: array(f"layers.{index}.{name}", *shape) for name, shape in layer.shapes.items()}
+        for index, layer in enumerate(network.layers)
+    ]
+    moments = None
+    if "normaliser.mean" in arrays:
+        moments = Moments(
+            float(array("normaliser.samples")),
+            array("normaliser.mean", observations.size),
+            array("normaliser.variance", observations.size),
+        )
+    parameters = Parameters(
+        network.flatten(tensors),
+        array("log_std", actions.spreads),
+        array("gate", network.genes) if "gate" in arrays else None,
+        moments,
+    )
+    origin = header["origin"]
+    named = origin and _is_plain_id(origin["env"])
+    return Policy(
+        Blueprint(observations, actions, header["scale_actions"], network),
+        parameters,
+        Origin(origin["env"], tuple(origin["env_args"])) if named else None,
+    )

@@ -1,0 +1,115 @@
+"""Progress on standard error: a live view in a terminal or notebook, plain lines elsewhere."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from genegate.runs.metrics import Record
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def number(value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+class _Status:
+    """What a record says, in phrases."""
+
+    def __init__(self, total: int, time_limit: float | None) -> None:
+        self._total = total
+        self._time_limit = time_limit
+
+    def fraction(self, record: Any) -> float:
+        by_time = record["seconds"] / self._time_limit if self._time_limit else 0
+        return float(min(1, max(record["steps"] / self._total, by_time)))
+
+    def pace(self, record: Any) -> list[str]:
+        rate = record["steps_per_second"]
+        left = (self._total - record["steps"]) / rate
+        if self._time_limit:
+            left = min(left, self._time_limit - record["seconds"])
+        return [
+            f"{record['steps']:,} steps",
+            f"{rate:,.0f} steps/s",
+            f"{clock(max(0, left))} left",
+        ]
+
+    def learning(self, record: Any) -> list[str]:
+        phrases = [f"score {number(record['score'])}"]
+        if "generation" in record:
+            phrases.append(f"generation {record['generation']:,}")
+        if "phase" in record:
+            phrases += [f"{record['phase']} phase", f"elite changes {record['elite_changes']}"]
+        return phrases
+
+
+@contextmanager
+def progress_view(
+    title: str, total: int, time_limit: float | None
+) -> Iterator[Callable[[Record], None]]:
+    """Yield a function that shows a record."""
+    console, status = Console(stderr=True, highlight=False), _Status(total, time_limit)
+    live = (console.is_terminal and not console.is_dumb_terminal) or console.is_jupyter
+    with (_live_view if live else _plain_lines)(console, title, status) as show:
+        yield show
+
+
+@contextmanager
+def _live_view(console: Console, title: str, status: _Status) -> Iterator[Callable[[Record], None]]:
+    latest: Record = {}
+
+    def render() -> Group:
+        record, heading = latest, Text(title, style="bold")
+        if not record:
+            return Group(heading, Text("starting", style="dim"))
+        fraction = status.fraction(record)
+        bar = Table.grid(padding=(0, 2))
+        pace = Text("  ".join([f"{fraction:4.0%}", *status.pace(record)]))
+        bar.add_row(ProgressBar(1, fraction, width=24), pace)
+        return Group(heading, bar, Text("  ".join(status.learning(record)), style="cyan"))
+
+    def show(record: Record) -> None:
+        nonlocal latest
+        latest = record
+
+    with Live(console=console, get_renderable=render, refresh_per_second=4):
+        yield show
+
+
+@contextmanager
+def _plain_lines(
+    console: Console, title: str, status: _Status
+) -> Iterator[Callable[[Record], None]]:
+    due = 0.0
+    unshown: Record | None = None
+
+    def print_line(record: Record) -> None:
+        phrases = [f"{status.fraction(record):4.0%}", *status.pace(record)]
+        console.out(" | ".join(phrases + status.learning(record)))
+
+    def show(record: Any) -> None:
+        nonlocal due, unshown
+        unshown = record
+        if record["seconds"] >= due:
+            due, unshown = record["seconds"] + _SECONDS_BETWEEN_LINES, None
+            print_line(record)
+
+    console.out(title)
+    yield show
+    if unshown is not None:
+        print_line(unshown)

@@ -1,0 +1,1 @@
+"""Loading environments, and playing a given policy in them."""

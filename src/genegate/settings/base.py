@@ -1,0 +1,62 @@
+"""Field types, and validation that reports one line in the user's own terms."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from genegate.errors import InputError, unknown_name
+
+
+def _whole(value: Any) -> Any:
+    """Let a count be typed as `1e6`."""
+    if isinstance(value, str):
+        with suppress(ArithmeticError):
+            if abs(number := Decimal(value)) < 2**64:
+                return number
+    return value
+
+
+def _widths(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.strip("[]() ").replace(",", " ").split()
+    return (value,) if isinstance(value, int) else value
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+Count = Annotated[Whole, Field(ge=1)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Episodes = Annotated[Count, Field(le=1_000_000)]
+Workers = Annotated[Count, Field(le=1024)]
+Widths = Annotated[
+    tuple[Annotated[Count, Field(le=8192)], ...],
+    BeforeValidator(_widths),
+    Field(min_length=1, max_length=16),
+]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            if not problem["loc"]:  # a rule over several settings, which words its own message
+                raise InputError(str(problem["ctx"]["error"])) from None
+            name = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                raise unknown_name("setting", name, cls.model_fields) from None
+            if problem["type"] == "literal_error":
+                options = problem["ctx"]["expected"].split("'")[1::2]
+                raise unknown_name(name, str(values[name]), options) from None
+            reason = problem["msg"].removeprefix("Value error, ")
+            raise InputError(
+                f"{name} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}"
+            ) from None

@@ -1,0 +1,76 @@
+"""The settings of the gradient learners, and of the gates that can wrap them."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from genegate.settings.base import Count, Fraction, Positive, Widths
+from genegate.settings.jobs import TrainSettings
+
+
+class GradientSettings(TrainSettings):
+    actors: Count = Field(default=8, le=4096, description="environments played side by side")
+    horizon: Count = Field(default=256, le=10**6, description="steps an actor between updates")
+    hidden: Widths = Field(default=(64, 64), description="widths of the hidden layers")
+    optimizer: Literal["adam", "rmsprop"] = Field(default="adam", description="the optimiser")
+    learning_rate: Positive = Field(
+        default=6e-4, description="the first learning rate, which falls linearly to zero"
+    )
+    gamma: Fraction = Field(default=0.99, description="the discount")
+    gae_lambda: Fraction = Field(default=0.95, description="lambda of the advantage estimate")
+    entropy_weight: float = Field(default=0.0, ge=0, description="weight of the entropy bonus")
+    value_weight: Positive = Field(default=0.5, description="weight of the critic's loss")
+    max_grad_norm: Positive = Field(
+        default=0.5, description="each network's gradient is clipped to this norm"
+    )
+    initial_log_std: float = Field(
+        default=-0.5, ge=-20, le=20, description="first log standard deviation of Box actions"
+    )
+    scale_actions: bool = Field(
+        default=True, description="map outputs of -1 to 1 onto the bounds of Box actions"
+    )
+    normalize_observations: bool = Field(
+        default=True, description="standardise Box observations, and clip them at 10"
+    )
+    normalize_rewards: bool = Field(
+        default=True, description="scale rewards by the returns' spread, and clip them at 10"
+    )
+
+    @property
+    def batch_size(self) -> int:
+        return self.actors * self.horizon
+
+
+class PPOSettings(GradientSettings):
+    epochs: Count = Field(default=10, le=1000, description="passes over each batch")
+    minibatch: Count = Field(default=128, description="samples in one gradient step")
+    clip: Positive = Field(default=0.2, description="how far the probability ratio may leave 1")
+
+
+class GatedSettings(GradientSettings):
+    open_probability: Fraction = Field(
+        default=0.8, gt=0, description="the chance that a gene starts open"
+    )
+    crossover: Fraction = Field(default=0.8, description="the chance that a child has two parents")
+    mutation: Fraction = Field(default=0.03, description="the chance that a child's gene flips")
+    elite_steps: Count | None = Field(
+        default=None, description="steps an actor in the elite phase; by default, from the budget"
+    )
+    ga_episodes: Count | None = Field(
+        default=None,
+        description="episodes an actor in the GA+elite phase; by default, from the budget",
+    )
+    ablation: Literal["none", "random", "separated"] = Field(
+        default="none",
+        description="random draws all gates afresh; separated learns only in the elite phase",
+    )
+
+    @model_validator(mode="after")
+    def _has_a_population(self) -> Self:
+        if self.actors < 2:
+            raise ValueError("actors must be at least 2 with gates: each plays one chromosome")
+        return self
+
+
+class GatedPPOSettings(GatedSettings, PPOSettings):
+    pass

@@ -1,0 +1,1 @@
+"""Start, call and stop objects that live in this process or in others. Knows no RL."""

@@ -1,0 +1,55 @@
+"""A fixed group of workers, each holding the same kind of object."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any
+
+import loky
+
+from genegate.workers.worker import Closeable, InlineWorker, ProcessWorker, Worker
+
+
+def usable_cores() -> int:
+    """The cores left to this process by its affinity mask and its container's quota."""
+    return int(loky.cpu_count())
+
+
+def shares(items: int, parts: int) -> list[slice]:
+    """Split `items` into at most `parts` runs of nearly equal length, none empty."""
+    parts = min(parts, items)
+    return [slice(*ends) for ends in pairwise(items * part // parts for part in range(parts + 1))]
+
+
+class Pool:
+    """One worker runs in this process; several each get a process.
+
+    `culprit` names the user's code in errors.
+    """
+
+    def __init__(self, build: Callable[[], Closeable], size: int, culprit: str) -> None:
+        kind = InlineWorker if size == 1 else ProcessWorker
+        self.workers: list[Worker] = []
+        try:
+            for _ in range(size):
+                self.workers.append(kind(build, culprit))
+        except BaseException:
+            self.close()
+            raise
+
+    def __len__(self) -> int:
+        return len(self.workers)
+
+    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Call `method` on the first `len(arguments)` workers at once; results are in order."""
+        workers = self.workers[: len(arguments)]
+        for worker, args in zip(workers, arguments, strict=True):
+            worker.send(method, *args)
+        return [worker.receive() for worker in workers]
+
+    def close(self) -> None:
+        if len(self.workers) == 1:  # on this thread, which a window or a GL context may need
+            self.workers[0].close()
+            return
+        with ThreadPoolExecutor() as threads:  # an interpreter takes a while to exit
+            list(threads.map(lambda worker: worker.close(), self.workers))

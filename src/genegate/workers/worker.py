@@ -1,0 +1,137 @@
+"""A worker owns one object, and runs its methods on request: here, or in a process of its own."""
+
+import pickle
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, Protocol
+
+import cloudpickle
+from loky.backend import get_context
+
+from genegate.errors import Error, InputError, RunError
+
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+_SECONDS_TO_CLOSE = 5
+
+
+class Closeable(Protocol):
+    def close(self) -> None: ...
+
+
+class Worker(Protocol):
+    def send(self, method: str, *args: Any) -> None:
+        """Ask for a call. Its result must be received before the next is sent."""
+
+    def receive(self) -> Any:
+        """Wait for the result. Whatever went wrong is raised as a `genegate.Error`."""
+
+    def close(self) -> None: ...
+
+
+def _attempt(culprit: str, function: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return function(*args)
+    except Error:
+        raise
+    except Exception as cause:
+        raise RunError.caused_by(cause, culprit) from None
+
+
+class InlineWorker:
+    """Runs in the caller's process, where a debugger works and no message is copied."""
+
+    def __init__(self, build: Callable[[], Closeable], culprit: str) -> None:
+        self._culprit = culprit
+        self._target = _attempt(culprit, build)
+
+    def send(self, method: str, *args: Any) -> None:
+        self._request = (getattr(self._target, method), *args)
+
+    def receive(self) -> Any:
+        return _attempt(self._culprit, *self._request)
+
+    def close(self) -> None:
+        with suppress(Exception):  # a failed clean-up must not cost the finished work
+            self._target.close()
+
+
+class ProcessWorker:
+    """Runs in a fresh interpreter, which neither forks JAX nor imports `__main__` again.
+
+    Messages go over a bare pipe, because an executor's queues and threads would cost more
+    than a short horizon does.
+    """
+
+    def __init__(self, build: Callable[[], Closeable], culprit: str) -> None:
+        try:
+            shipped = cloudpickle.dumps(build)
+        except Exception as cause:
+            raise InputError(
+                f"{culprit} cannot be sent to a worker process ({cause}); use workers=1"
+            ) from cause
+        context = get_context("loky")
+        self._culprit = culprit
+        self._busy = False
+        self.connection, far_end = context.Pipe()
+        self._process = context.Process(
+            target=_serve, args=(far_end, shipped, culprit), env=_ONE_THREAD
+        )
+        self._process.start()
+        far_end.close()
+
+    def send(self, method: str, *args: Any) -> None:
+        self._busy = True
+        with suppress(OSError):  # `receive` reports the death
+            _send(self.connection, (method, args))
+
+    def receive(self) -> Any:
+        try:
+            result = self.connection.recv()
+        except (EOFError, OSError):
+            self._process.join(_SECONDS_TO_CLOSE)
+            code = self._process.exitcode or 0
+            how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            raise RunError(f"a worker process died ({how}) while running {self._culprit}") from None
+        self._busy = False
+        if isinstance(result, Error):
+            raise result
+        return result
+
+    def close(self) -> None:
+        self.connection.close()
+        if not self._busy:
+            self._process.join(_SECONDS_TO_CLOSE)
+        if self._process.is_alive():
+            self._process.terminate()
+            self._process.join()
+
+
+def _send(connection: Connection, message: Any) -> None:
+    connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+
+def _serve(connection: Connection, shipped: bytes, culprit: str) -> None:
+    """Answer requests until the parent closes the pipe, or dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # what Ctrl-C means is the parent's decision
+    with suppress(EOFError, OSError):
+        try:
+            worker = InlineWorker(lambda: pickle.loads(shipped)(), culprit)
+        except Error as error:
+            connection.recv()
+            _send(connection, error)
+            return
+        try:
+            while True:
+                method, args = connection.recv()
+                worker.send(method, *args)
+                try:
+                    result = worker.receive()
+                except Error as error:
+                    result = error
+                _send(connection, result)
+        finally:
+            worker.close()
