@@ -46,12 +46,14 @@ class BoxActions:
     def __init__(self, space: spaces.Box, scaled: bool) -> None:
         self.space = space
         self.size = self.spreads = math.prod(space.shape)
-        self._low, self._high = (end.ravel().astype(np.float64) for end in (space.low, space.high))
-        bounded = scaled & (np.maximum(-self._low, self._high) < _WIDEST_REAL_BOUNDS)
-        low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
-        self._centre, self._radius = (high + low) / 2, (high - low) / 2
+        self._low, self._high = _compact(space.low), _compact(space.high)
+        low, high = self._low.astype(np.float64), self._high.astype(np.float64)
+        bounded = scaled & (np.maximum(-low, high) < _WIDEST_REAL_BOUNDS)
+        low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        self._centre, self._radius = np.asarray((high + low) / 2), np.asarray((high - low) / 2)
         self._stretched = bool(self._centre.any() or (self._radius != 1).any())
         self._whole = not np.issubdtype(space.dtype, np.floating)
+        self._dtype, self._rows_shape = space.dtype, (-1, *space.shape)
 
     def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
         noise: np.ndarray = rng.standard_normal((steps, self.size), np.float32) * np.exp(log_std)
@@ -63,8 +65,8 @@ class BoxActions:
         if self._whole:
             samples = np.rint(samples)
         clipped = np.minimum(np.maximum(samples, self._low), self._high)
-        actions: np.ndarray = clipped.astype(self.space.dtype).reshape(-1, *self.space.shape)
-        return actions if self.space.shape else map(np.asarray, actions)
+        actions: np.ndarray = clipped.astype(self._dtype, copy=False).reshape(self._rows_shape)
+        return actions if actions.ndim > 1 else map(np.asarray, actions)
 
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
         z = (samples - outputs) * xp.exp(-log_std)
@@ -97,6 +99,12 @@ class DiscreteActions:
     def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
         log_probs = _log_softmax(xp, outputs)
         return -(xp.exp(log_probs) * log_probs).sum(axis=-1).mean()
+
+
+def _compact(bound: np.ndarray) -> np.ndarray:
+    """A bound as a vector or, where it is the same throughout, as a scalar, which is faster."""
+    flat = bound.ravel()
+    return flat[0, ...] if (flat == flat[0]).all() else flat
 
 
 def _log_softmax(xp: ModuleType, logits: Array) -> Array:

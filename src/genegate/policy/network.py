@@ -40,7 +40,8 @@ class Dense:
         return {"weight": weight, "bias": np.zeros(self.shapes["bias"])}
 
     def apply(self, xp: ModuleType, tensors: dict[str, Array], x: Array) -> Array:
-        x = x @ tensors["weight"] + tensors["bias"]
+        x = x @ tensors["weight"]
+        x += tensors["bias"]
         return xp.tanh(x) if self.activation else x
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from genegate.policy.network import Array
 
 CLIP = 10.0
+_LOWEST, _HIGHEST = np.array(-CLIP), np.array(CLIP)
 # A feature whose spread is this small beside its mean has varied only by rounding.
 _ROUNDING = 1e-12
 
@@ -36,14 +37,21 @@ class Moments(NamedTuple):
 
 
 class Normaliser:
-    """Turns observation vectors into network inputs. Without moments, it only casts them."""
+    """Turns observation vectors into network inputs. Without moments, it only casts them.
 
-    def __init__(self, moments: Moments | None) -> None:
-        self._mean = None if moments is None else moments.mean
+    Told how many `rows` every call will have, it is about twice as fast on a few.
+    """
+
+    def __init__(self, moments: Moments | None, rows: int | None = None) -> None:
+        self._mean = None
         if moments is not None:
             # No fixed epsilon, which would flatten values near 1e-6. A constant feature reads 0.
             spread = np.sqrt(moments.variance)
-            self._scale = 1 / np.where(spread > _ROUNDING * np.abs(moments.mean), spread, np.inf)
+            scale = 1 / np.where(spread > _ROUNDING * np.abs(moments.mean), spread, np.inf)
+            self._mean, self._scale = (
+                array if rows is None else array[None].repeat(rows, axis=0)
+                for array in (moments.mean, scale)
+            )
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         if self._mean is None:
@@ -51,6 +59,5 @@ class Normaliser:
         x = observations - self._mean
         x *= self._scale
         # Several times faster than np.clip on small arrays.
-        np.maximum(np.minimum(x, CLIP, out=x), -CLIP, out=x)
-        inputs: np.ndarray = x.astype(np.float32)
-        return inputs
+        inputs: np.ndarray = np.maximum(np.minimum(x, _HIGHEST, out=x), _LOWEST, out=x)
+        return inputs.astype(np.float32)

@@ -38,7 +38,7 @@ class BoxObservations:
             raise InputError(
                 f"an observation has shape {values.shape}, but its space has {self.space.shape}"
             )
-        row[...] = values.ravel()
+        row[...] = values if values.ndim == 1 else values.ravel()
 
     def reads(self, space: Space[Any]) -> bool:
         return isinstance(space, spaces.Box) and space.shape == self.space.shape

@@ -72,12 +72,20 @@ class Forward:
     rows share the call, so the number of workers cannot change a run.
     """
 
-    def __init__(self, network: Network, parameters: Parameters) -> None:
+    def __init__(self, network: Network, parameters: Parameters, rows: int) -> None:
+        def for_each_row(vector: np.ndarray) -> np.ndarray:
+            # On arrays this small, broadcasting at every step would cost more than the sums.
+            full = np.empty((rows, 1, vector.shape[-1]), np.float32)
+            full[...] = vector
+            return full
+
         self._network = network
         self._tensors = network.unflatten(parameters.weights)
-        self._normalise = Normaliser(parameters.moments)
+        for tensors in self._tensors:
+            tensors["bias"] = for_each_row(tensors["bias"])
+        self._normalise = Normaliser(parameters.moments, rows)
         gate = parameters.gate
-        self._gate = None if gate is None else gate.astype(np.float32)[..., None, :]
+        self._gate = None if gate is None else for_each_row(gate[..., None, :])
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         x = self._normalise(observations)[:, None]
@@ -101,7 +109,7 @@ class Policy:
         self.blueprint = blueprint
         self.parameters = parameters
         self.origin = origin
-        self._forward = Forward(blueprint.network, parameters)
+        self._forward = Forward(blueprint.network, parameters, rows=1)
         self._rng = np.random.default_rng()
 
     @property

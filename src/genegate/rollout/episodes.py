@@ -61,7 +61,7 @@ class EpisodePlayer:
         envs = self._envs
         envs += [self._build() for _ in range(len(seeds) - len(envs))]
         actions, codec = self._blueprint.actions, self._blueprint.observations
-        forward = Forward(self._blueprint.network, parameters)
+        forward = Forward(self._blueprint.network, parameters, len(seeds))
         current = np.empty((len(seeds), codec.size), codec.dtype)
         for env, seed, row in zip(envs, seeds, current, strict=False):
             codec.write(env.reset(seed=seed)[0], row)
@@ -88,6 +88,7 @@ class EpisodePlayer:
             if len(finished) + len(lanes) > len(seeds):
                 going = [lane not in finished for lane in lanes]
                 current, lanes = current[going], [lane for lane in lanes if lane not in finished]
+                forward = Forward(self._blueprint.network, parameters, len(lanes))
         if not all(map(math.isfinite, scores)):
             raise RunError("the environment returned NaN or infinity in a reward")
         return [finished[lane] for lane in range(len(seeds))]

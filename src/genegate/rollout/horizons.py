@@ -66,7 +66,7 @@ class Actors:
 
     def play(self, parameters: Parameters, steps: int) -> Horizon:
         actors, current = self._actors, self._observations
-        forward = Forward(self._blueprint.network, parameters)
+        forward = Forward(self._blueprint.network, parameters, len(actors))
         codec, write = self._blueprint.actions, self._blueprint.observations.write
         observations = np.empty((steps + 1, *current.shape), current.dtype)
         samples = np.stack([codec.noise(a.rng, steps, parameters.log_std) for a in actors], axis=1)
