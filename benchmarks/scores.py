@@ -1,0 +1,93 @@
+"""Train the runs behind the docs' score tables, and print those tables.
+
+    python benchmarks/scores.py SUITE...
+
+Each score is appended to `benchmarks/results/SUITE.csv` as it comes, and runs that are already
+there are skipped. Delete the file to start again.
+"""
+
+import argparse
+import csv
+import statistics
+from concurrent.futures import as_completed
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import loky
+
+import genegate
+
+RESULTS = Path(__file__).parent / "results"
+MUJOCO = ["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "InvertedPendulum-v5"]
+
+
+class Suite(NamedTuple):
+    envs: list[str]
+    algos: dict[str, dict]  # each one's settings
+    seeds: int
+
+
+SUITES = {
+    "cartpole": Suite(
+        ["CartPole-v1"],
+        {
+            "g2ppo": {"steps": 150_000},
+            "ppo": {"steps": 150_000},
+            "g2ac": {"steps": 500_000},
+            "a2c": {"steps": 500_000},
+        },
+        seeds=5,
+    ),
+    "g2n-mujoco": Suite(
+        MUJOCO,
+        {algo: {"preset": "g2n-mujoco", "steps": 1_000_000} for algo in ("ppo", "g2ppo")},
+        seeds=3,
+    ),
+}
+
+
+def score(env, algo, seed, settings):
+    # One worker a run and one run a core is the quickest way through, and changes no result.
+    run = genegate.train(env, algo, seed=seed, workers=1, **settings)
+    return {"env": env, "algo": algo, "seed": seed, "steps": run.steps, "score": f"{run.score:.1f}"}
+
+
+def read(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def run_missing(suite, path):
+    done = {(row["env"], row["algo"], int(row["seed"])) for row in read(path)}
+    missing = [
+        (env, algo, seed, suite.algos[algo])
+        for algo, env, seed in product(suite.algos, suite.envs, range(suite.seeds))
+        if (env, algo, seed) not in done
+    ]
+    executor = loky.get_reusable_executor()
+    for future in as_completed([executor.submit(score, *job) for job in missing]):
+        with path.open("a") as file:
+            print(*future.result().values(), sep=",", file=file)
+
+
+def print_table(suite, rows):
+    def cell(env, algo):
+        scores = [float(r["score"]) for r in rows if (r["env"], r["algo"]) == (env, algo)]
+        return f"{statistics.fmean(scores):,.0f} ({min(scores):,.0f} to {max(scores):,.0f})"
+
+    print("| Task |", " | ".join(f"`{algo}`" for algo in suite.algos), "|")
+    print("|---" * (len(suite.algos) + 1) + "|")
+    for env in suite.envs:
+        print(f"| {env} |", " | ".join(cell(env, algo) for algo in suite.algos), "|")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suites", nargs="+", choices=SUITES)
+    for name in parser.parse_args().suites:
+        path = RESULTS / f"{name}.csv"
+        if not path.exists():
+            RESULTS.mkdir(exist_ok=True)
+            path.write_text("env,algo,seed,steps,score\n")
+        run_missing(SUITES[name], path)
+        print_table(SUITES[name], read(path))

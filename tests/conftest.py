@@ -1,0 +1,26 @@
+import pytest
+
+from genegate.cli.main import main
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_compilation_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def empty_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run a command line in this process: (exit status, standard output, standard error)."""
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        return status, *capfd.readouterr()
+
+    return run

@@ -1,0 +1,171 @@
+"""The command line: its output, its errors and its exit status."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import tomllib
+from pathlib import Path
+
+import psutil
+import pytest
+import tiny_envs
+
+import genegate
+from genegate.report.progress import progress_view
+
+ENVS = tiny_envs.__file__
+GENEGATE = [sys.executable, "-m", "genegate"]
+
+
+def test_train_then_evaluate_as_json(cli):
+    words = ["train", "Pendulum-v1", "--steps", "4e3", "--env-arg", "g=2", "--workers", 1, "--json"]
+    status, out, err = cli(*words, "--target", "-1e0")
+    trained = json.loads(out)
+    assert status == 0
+    assert trained.keys() >= {"run", "steps", "seconds", "steps_per_second", "score"}
+    assert "steps/s" in err
+    assert "\x1b" not in err
+    evaluated = json.loads(cli("evaluate", trained["run"], "--json")[1])
+    assert evaluated["mean"] == trained["score"]
+    assert len(evaluated["returns"]) == 10
+    heavier = json.loads(cli("evaluate", trained["run"], "--env-arg", "g=20", "--json")[1])
+    assert heavier["mean"] != trained["score"]
+    assert json.loads(cli(*words)[1])["run"] != trained["run"]
+
+
+@pytest.mark.parametrize("env", [f"{ENVS}:Counter", "tiny_envs:Counter"])
+def test_a_users_own_environment_is_remembered_by_its_run(cli, env):
+    cli("train", env, "--env-arg", "length=4", "--steps", 100, "--out", "run", "--workers", 2)
+    assert cli("evaluate", "run")[1].startswith("Score 4 over 10 fresh episodes")
+
+
+def test_what_an_environment_prints_stays_out_of_the_json(cli):
+    words = ["--env-arg", "fault=print", "--steps", 100, "--workers", 2, "--json"]
+    _, out, err = cli("train", f"{ENVS}:Faulty", *words)
+    assert json.loads(out)["score"] == 1000
+    assert "chatter from C" in err
+
+
+def test_the_preset_has_the_papers_settings_and_flags_beat_it(cli):
+    words = ["--preset", "g2n-mujoco", "--steps", 1, "--gamma", 0.9, "--workers", 1]
+    configs = {}
+    for algo in ("ppo", "g2ppo"):
+        cli("train", "CartPole-v1", "--algo", algo, "--out", algo, *words)
+        configs[algo] = tomllib.loads(Path(algo, "config.toml").read_text())
+    shared = {"actors": 8, "horizon": 512, "minibatch": 64, "learning_rate": 3e-4, "gamma": 0.9}
+    assert configs["ppo"].items() >= shared.items()
+    assert configs["g2ppo"].items() >= (shared | {"elite_steps": 10_240, "ga_episodes": 5}).items()
+    assert "elite_steps" not in configs["ppo"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train Cartpole-v1", "did you mean 'CartPole-v1'"),
+        ("train halfcheetah", "did you mean 'HalfCheetah-v5'"),
+        ("train LunarLander-v2", "did you mean 'LunarLander-v3'"),
+        ("train CartPole-v1 --algo g2po", "did you mean 'g2ppo'"),
+        ("train CartPole-v1 --preset mujoco", "did you mean 'g2n-mujoco'"),
+        ("train CartPole-v1 --learning-rat 1", "did you mean '--learning-rate'"),
+        ("train CartPole-v1 --ablation seperated", "did you mean 'separated'"),
+        ("train CartPole-v1 --env-arg render_mod=x", "did you mean 'render_mode'"),
+        ("train Hopper-v5 --env-arg healthy_rewad=1", "did you mean 'healthy_reward'"),
+        ("train tiny_envs:Ecko", "did you mean 'Echo'"),
+        ("trian CartPole-v1", "did you mean 'train'"),
+        ("train CartPole-v1 --algo ppo --mutation 0.1", "setting of g2ppo, g2ac, not of ppo"),
+        ("train CartPole-v1 --steps 0", "steps cannot be '0'"),
+        ("train CartPole-v1 --steps 2.5", "steps cannot be '2.5'"),
+        ("train CartPole-v1 --steps 1e999999999", "steps cannot be"),
+        ("train CartPole-v1 --gamma 1.5", "less than or equal to 1"),
+        ("train CartPole-v1 --learning-rate nan", "finite"),
+        ("train CartPole-v1 --hidden 64,x", "hidden cannot be '64,x'"),
+        ("train CartPole-v1 --actors 1", "at least 2"),
+        ("train CartPole-v1 --actors 4096 --horizon 1e6", "lower actors or horizon"),
+        ("train CartPole-v1 --env-arg g", "KEY=VALUE"),
+        ("train missing.py:Env", "there is no file"),
+        ("train missing.module:Env", "there is no module"),
+        ("train", "required: ENV"),
+        ("evaluate nowhere", "no run folder or policy file"),
+        ("evaluate .", "holds no policy.safetensors"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2_before_any_work(cli, line, message):
+    status, out, err = cli(*line.split())
+    assert (status, out) == (2, "")
+    assert message in err
+    assert err.count("\n") == 1
+    assert not list(Path().iterdir())
+
+
+def test_a_misspelt_setting_in_python():
+    with pytest.raises(genegate.InputError, match="did you mean 'learning_rate'"):
+        genegate.train("CartPole-v1", learning_rat=1)
+
+
+@pytest.mark.parametrize(
+    ("env", "module", "extra"),
+    [("Hopper-v5", "mujoco", "mujoco"), ("LunarLander-v3", "Box2D", "box2d")],
+)
+def test_a_missing_extra_gives_its_install_line(env, module, extra):
+    code = (
+        f"import sys; sys.modules['{module}'] = None\n"
+        f"from genegate.cli.main import main; sys.exit(main(['train', '{env}']))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert (
+        done.stderr == f'genegate: {env} needs the {extra} extra: pip install "genegate[{extra}]"\n'
+    )
+
+
+def test_an_exception_shows_the_users_traceback_and_status_1(cli):
+    status, _, err = cli("train", f"{ENVS}:Faulty", "--env-arg", "fault=raise", "--workers", 2)
+    assert status == 1
+    assert 'raise KeyError("the valve is stuck")' in err
+    assert "horizons.py" not in err
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *GENEGATE[1:], "train", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    assert "--mutation" in done.stdout
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert not imported & {"numpy", "jax", "gymnasium", "rich"}
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_keeps_its_policy_and_leaves_no_process(how):
+    process = subprocess.Popen(
+        [*GENEGATE, "train", "CartPole-v1", "--steps", "1e9", "--out", "run", "--workers", "2"],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    while not Path("run/policy.safetensors").exists():
+        assert process.poll() is None
+        time.sleep(0.1)
+    children = psutil.Process(process.pid).children()
+    os.killpg(process.pid, how)
+    _, err = process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert "Traceback" not in err
+    assert genegate.evaluate("run").mean > 0
+    assert all(c.status() == psutil.STATUS_ZOMBIE for c in psutil.wait_procs(children, 2)[1])
+
+
+def test_the_live_view_shows_pace_score_and_genes(capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    record = {"steps": 250_000, "seconds": 10, "steps_per_second": 10_000, "score": 1234.5}
+    with progress_view("[bold]name", 1_000_000, None) as show:
+        show(record | {"generation": 3, "phase": "elite", "elite_changes": 2})
+    err = capsys.readouterr().err
+    assert "\x1b[" in err
+    shown = ["[bold]name", "25%", "10,000 steps/s", "1:15 left", "score 1,234.5", "generation 3"]
+    assert all(phrase in err for phrase in [*shown, "elite phase", "elite changes 2"])

@@ -1,0 +1,144 @@
+"""The genetic algorithm, and the phases that drive it."""
+
+import numpy as np
+import pytest
+from tiny_envs import Counter, Echo
+
+import genegate
+from genegate.evolution.chromosomes import next_generation, random_population
+from genegate.learners.gating import FitnessTable, GatedPhases, PhaseLengths
+from genegate.rollout.horizons import Ending
+from genegate.settings.algorithms import train_settings
+
+
+def phases_with(genes=16, **given):
+    given = {"elite_steps": 1, "ga_episodes": 1} | given
+    return GatedPhases(train_settings("g2ppo", None, given), genes, None)
+
+
+def play_generation(phases, fitness_of):
+    """Play one-step episodes, each scored by its actor's gate."""
+    generation, actors = phases.generation, len(phases.population)
+    while phases.generation == generation:
+        gates = phases.acting_gates
+        scores = [fitness_of(g) for g in ([phases.elite] * actors if gates is None else gates)]
+        endings = [Ending(0, actor, score, 1, None) for actor, score in enumerate(scores)]
+        phases.observe(np.array([scores], float), endings)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_best_chromosome_survives_unchanged(seed):
+    rng = np.random.default_rng(seed)
+    population, fitness = random_population(rng, 8, 64, 0.8), rng.normal(size=8)
+    after = next_generation(rng, population, fitness, crossover=1, mutation=0.5)
+    assert after.shape == population.shape
+    np.testing.assert_array_equal(after[0], population[fitness.argmax()])
+
+
+def test_the_elite_wins_ties():
+    phases = phases_with()
+    elite = phases.elite.copy()
+    play_generation(phases, lambda gate: 1)
+    np.testing.assert_array_equal(phases.elite, elite)
+    assert phases.elite_changes == 0
+
+
+def test_parents_come_from_the_better_half_and_cross_at_the_stated_rate():
+    rng = np.random.default_rng(0)
+    population = np.repeat(np.eye(4, dtype=bool), 50, axis=1)  # each owns a block of genes
+    fitness = np.array([0, 3, 1, 2])
+    children = np.concatenate(
+        [next_generation(rng, population, fitness, 0.8, 0)[1:] for _ in range(500)]
+    )
+    blocks = children.reshape(-1, 4, 50).any(axis=2)
+    assert not blocks[:, [0, 2]].any()
+    assert (blocks.sum(axis=1) == 2).mean() == pytest.approx(0.8, abs=0.03)
+
+
+def test_genes_open_and_flip_at_the_stated_rates():
+    rng = np.random.default_rng(0)
+    assert random_population(rng, 64, 512, 0.8).mean() == pytest.approx(0.8, abs=0.01)
+    children = next_generation(rng, np.ones((64, 512), bool), np.zeros(64), 0.8, 0.03)[1:]
+    assert (~children).mean() == pytest.approx(0.03, abs=0.005)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_ga_finds_a_planted_best_gate(seed):
+    planted = np.random.default_rng(seed).random(24) < 0.5
+    phases = phases_with(genes=24, seed=seed)
+    for _ in range(120):
+        play_generation(phases, lambda gate: (gate == planted).sum())
+    np.testing.assert_array_equal(phases.elite, planted)
+    assert 0 < phases.elite_changes <= 24
+
+
+def test_the_random_ablation_draws_every_gate_afresh():
+    phases = phases_with(genes=512, ablation="random")
+    before = phases.population
+    play_generation(phases, np.sum)
+    assert (phases.population[:, None] != before).mean(axis=2).min() > 0.2
+
+
+def test_fitness_counts_equally_many_episodes_all_begun_in_the_phase():
+    table = FitnessTable(actors=2)
+    begun_earlier = Ending(1, 0, 1000, 3, None)
+    table.record(np.zeros((4, 2)), [begun_earlier, Ending(1, 1, 5, 2, None)])
+    assert table.episodes == 0
+    table.record(np.zeros((4, 2)), [Ending(0, 0, 7, 3, None), Ending(2, 1, 99, 5, None)])
+    assert table.episodes == 1
+    assert table.fitness(wanted=5).tolist() == [7, 5]
+
+
+def test_an_actor_that_never_falls_beats_one_that_does():
+    table = FitnessTable(actors=2)
+    table.record(np.ones((10, 2)), [Ending(4, 0, 5, 5, None)])
+    assert table.fitness(wanted=1).tolist() == [5, 10]
+
+
+def test_the_papers_phase_lengths_give_its_24_generations_on_reacher():
+    settings = train_settings("g2ppo", "g2n-mujoco", {"steps": 2e6})
+    phases = GatedPhases(settings, 64, episode_limit=50)
+    for start in range(0, 250_000, 512):
+        ends = [step for step in range(512) if (start + step) % 50 == 49]
+        endings = [Ending(step, actor, 0, 50, None) for step in ends for actor in range(8)]
+        phases.observe(np.zeros((512, 8)), endings)
+    assert phases.generation == 24
+
+
+def test_phase_lengths_follow_the_budget():
+    short, long = (
+        PhaseLengths.of(train_settings("g2ppo", None, {"steps": steps}), episode_limit=1000)
+        for steps in (1e5, 1e7)
+    )
+    assert short.elite_steps * 50 < long.elite_steps
+    assert (short.ga_episodes, long.ga_episodes) == (1, 5)
+
+
+def records_of(env, algo, **settings):
+    records = []
+    run = genegate.train(env, algo, workers=1, progress=records.append, **settings)
+    return run, records
+
+
+@pytest.mark.parametrize("algo", ["g2ppo", "g2ac"])
+def test_a_short_run_has_several_generations_and_saves_its_elite(algo):
+    run, records = records_of(Echo, algo, steps=30_000)
+    last = records[-1]
+    assert last["generation"] > 4
+    assert last["population_mean"] <= last["population_top"] >= last["population_elite"]
+    assert run.policy.parameters.gate.shape == (64,)
+
+
+def test_an_environment_that_never_ends_stalls_nothing(caplog):
+    run, records = records_of(lambda: Counter(ending=None), "g2ac", steps=20_000, eval_episodes=1)
+    assert records[-1]["generation"] > 3
+    assert run.evaluation.lengths == [100_000]
+    assert "had not ended" in caplog.text
+
+
+@pytest.mark.parametrize(("ablation", "learns"), [("none", True), ("separated", False)])
+def test_only_the_separated_ablation_pauses_learning_in_the_ga_phase(ablation, learns):
+    _, (elite_phase, ga_phase) = records_of(
+        Echo, "g2ppo", steps=4096, horizon=256, elite_steps=256, ablation=ablation
+    )
+    assert (elite_phase["value_loss"] != ga_phase["value_loss"]) == learns

@@ -1,0 +1,134 @@
+"""The learner, on tiny tasks whose answers are known."""
+
+import jax
+import numpy as np
+import pytest
+from gymnasium import spaces
+from tiny_envs import Aim, Counter, Echo, Treadmill
+
+import genegate
+from genegate.learners import actor_critic
+from genegate.learners.actor_critic import ActorCritic
+from genegate.learners.gradient import initial_parameters
+from genegate.policy.policy import Blueprint
+from genegate.rollout.horizons import Actors
+from genegate.settings.algorithms import train_settings
+
+GRADIENT_ALGORITHMS = ["ppo", "a2c", "g2ppo", "g2ac"]
+
+
+def learner_on(build, algo, **given):
+    settings, env = train_settings(algo, None, given), build()
+    blueprint = Blueprint.mlp(env.observation_space, env.action_space, settings.hidden, True)
+    parameters = initial_parameters(blueprint, settings)
+    actors = Actors(build, blueprint, 0, range(settings.actors))
+    return ActorCritic(blueprint, parameters, settings), actors, blueprint, parameters
+
+
+@pytest.mark.parametrize("algo", GRADIENT_ALGORITHMS)
+def test_a_discrete_task_is_learnt(algo):
+    assert genegate.train(Echo, algo, steps=30_000, workers=1).score == 10
+
+
+@pytest.mark.parametrize("algo", GRADIENT_ALGORITHMS)
+def test_a_continuous_task_is_learnt(algo):
+    # Always aiming at the middle scores -1.
+    assert genegate.train(Aim, algo, steps=80_000, workers=1).score > -0.3
+
+
+@pytest.mark.parametrize("sizes", [{"scale": 1e-6, "pay": 1e-6}, {"offset": 1e9, "pay": 1e9}])
+def test_tiny_and_huge_values_are_learnt_too(sizes):
+    run = genegate.train(Aim, steps=40_000, workers=1, env_kwargs=sizes)
+    assert run.score / sizes["pay"] > -0.3
+
+
+@pytest.mark.parametrize(("ending", "value"), [("terminated", 1), ("both", 1), ("truncated", 2)])
+def test_the_critic_bootstraps_at_a_time_limit_and_not_at_a_true_ending(ending, value):
+    # One step pays 1. If the world would go on, that is worth 1 / (1 - gamma).
+    learner, actors, _, parameters = learner_on(
+        lambda: Treadmill(1, ending), "a2c", gamma=0.5, horizon=2, normalize_rewards=False
+    )
+    for _ in range(400):
+        parameters = learner.learn(parameters, actors.play(parameters, 2), 2e-3)
+    estimate = learner._update._values(learner._state.critic.weights, np.zeros((1, 1), "f"))
+    assert estimate[0] == pytest.approx(value, abs=0.1)
+
+
+def test_a_time_limit_bootstraps_from_the_last_observation_and_not_the_next_episodes():
+    learner, actors, _, parameters = learner_on(
+        lambda: Counter(3, "truncated"), "a2c", actors=1, horizon=4
+    )
+    batch = learner._batch(actors.play(parameters, 4), lambda x: x, None, 0)
+    assert batch.inputs.ravel().tolist() == [0, 1, 2, 0]
+    assert batch.next_inputs.ravel().tolist() == [1, 2, 3, 1]
+    assert batch.ended.ravel().tolist() == [False, False, True, False]
+    assert not batch.terminated.any()
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"actors": 2, "horizon": 8, "minibatch": 1},
+        {"actors": 1, "horizon": 1, "minibatch": 1},
+        {"actors": 1, "horizon": 9, "minibatch": 8},
+        {"actors": 1, "horizon": 4, "minibatch": 64},
+    ],
+)
+def test_a_minibatch_of_one_stays_finite_and_learns(sizes):
+    learner, actors, _, start = learner_on(Aim, "ppo", **sizes)
+    parameters = start
+    for _ in range(5):
+        parameters = learner.learn(parameters, actors.play(parameters, sizes["horizon"]), 1e-3)
+    assert np.isfinite(parameters.weights).all()
+    assert (parameters.weights != start.weights).any()
+
+
+@pytest.mark.parametrize("algo", ["g2ppo", "g2ac"])
+def test_a_closed_genes_unit_gets_no_gradient_whichever_gate_acted(algo):
+    learner, actors, blueprint, start = learner_on(Aim, algo, hidden=(8, 6), horizon=16)
+    elite = np.array([1, 0, 1, 1, 0, 1], bool)
+    horizon = actors.play(start._replace(gate=np.ones((8, 6), bool)), 16)
+    after = learner.learn(start._replace(gate=elite), horizon, 1e-2)
+    _, hidden, output = blueprint.network.unflatten(after.weights != start.weights)
+    np.testing.assert_array_equal(hidden["weight"].any(axis=0), elite)
+    np.testing.assert_array_equal(hidden["bias"][0], elite)
+    np.testing.assert_array_equal(output["weight"].any(axis=1), elite)
+
+
+def test_updating_the_networks_on_two_threads_gives_what_one_call_does(monkeypatch):
+    results = []
+    for threshold, calls in ((1, 2), (10**9, 1)):
+        monkeypatch.setattr(actor_critic, "_SAMPLES_WORTH_A_THREAD", threshold)
+        learner, actors, _, parameters = learner_on(Aim, "ppo", horizon=16)
+        for _ in range(3):
+            parameters = learner.learn(parameters, actors.play(parameters, 16), 1e-3)
+        assert len(learner._compiled) == calls
+        results.append(parameters.weights)
+    np.testing.assert_allclose(*results, atol=1e-5)
+
+
+def test_the_host_programs_jax_is_left_as_it_was():
+    before = dict(jax.config.values)
+    genegate.train(Echo, steps=100, workers=1)
+    assert jax.config.values == before
+
+
+def test_a_host_that_enabled_64_bits_can_train():
+    with jax.enable_x64():
+        assert genegate.train(Echo, "ppo", steps=20_000, workers=1).score == 10
+
+
+def test_divergence_is_reported():
+    with pytest.raises(genegate.RunError, match="diverged"):
+        genegate.train(Aim, "ppo", steps=50_000, learning_rate=1e30, workers=1)
+
+
+def test_numpy_and_jax_run_the_same_network():
+    box = spaces.Box(-1, 1, (5,))
+    network, rng = Blueprint.mlp(box, box, (7, 6), True).network, np.random.default_rng(0)
+    weights, x = rng.normal(size=network.size).astype("f"), rng.normal(size=(3, 5)).astype("f")
+    gate = rng.random(6) < 0.5
+    ours, theirs = (
+        network.apply(xp, network.unflatten(xp.asarray(weights)), x, gate) for xp in (np, jax.numpy)
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)

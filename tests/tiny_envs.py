@@ -1,0 +1,111 @@
+"""Environments small enough that the right value or policy is known."""
+
+import os
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Echo(gymnasium.Env):
+    """Pays 1 for naming the number shown, ten times. Both spaces start away from zero."""
+
+    observation_space = spaces.Discrete(3, start=-1)
+    action_space = spaces.Discrete(3, start=5)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self._show(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = float(action - 5 == self.shown + 1)
+        self.time += 1
+        return self._show(), reward, self.time == 10, False, {}
+
+    def _show(self):
+        self.shown = int(self.np_random.integers(-1, 2))
+        return self.shown
+
+
+class Aim(gymnasium.Env):
+    """Shows x from 0 to 1 as `offset + scale * x`; the best action is 10 + 4x. Best score 0."""
+
+    action_space = spaces.Box(10, 14, (1,))
+
+    def __init__(self, scale=1.0, offset=0.0, pay=1.0):
+        self.scale, self.offset, self.pay = scale, offset, pay
+        self.observation_space = spaces.Box(offset, offset + scale, (1,), np.float64)
+        self.shown = np.zeros(1)  # reused, as careless environments do
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self._show(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = -self.pay * abs(float(action[0]) - 10 - 4 * self.x) / 10
+        self.time += 1
+        return self._show(), reward, self.time == 10, False, {}
+
+    def _show(self):
+        self.x = self.np_random.random()
+        self.shown[0] = self.offset + self.scale * self.x
+        return self.shown
+
+
+class Counter(gymnasium.Env):
+    """Shows the step's number, pays 1 a step, and ends as told after `length` steps."""
+
+    observation_space = spaces.Box(0, np.inf, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=3, ending="terminated"):
+        self.length, self.ending = length, ending
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time == self.length
+        ends = (over and self.ending in (how, "both") for how in ("terminated", "truncated"))
+        return self.observe(), 1.0, *ends, {}
+
+    def observe(self):
+        return np.array([self.time], np.float32)
+
+
+class Treadmill(Counter):
+    """A `Counter` whose every state looks the same."""
+
+    def observe(self):
+        return np.ones(1, np.float32)
+
+
+class Faulty(Counter):
+    """Goes wrong in the given way at step `at` of an episode."""
+
+    def __init__(self, fault, at=40):
+        super().__init__(length=1000)
+        self.fault, self.at = fault, at
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        if self.time == self.at:
+            if self.fault == "raise":
+                raise KeyError("the valve is stuck")
+            if self.fault == "die":
+                os._exit(3)
+            if self.fault == "reward":
+                reward = np.inf
+            if self.fault == "observation":
+                observation[0] = np.nan
+            if self.fault == "print":
+                print("chatter")
+                os.write(1, b"chatter from C\n")
+        return observation, reward, *rest
