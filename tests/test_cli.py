@@ -14,7 +14,7 @@ import pytest
 import tiny_envs
 
 import genegate
-from genegate.report.progress import progress_view
+from genegate.report.progress import TrainingStatus, progress_view
 
 ENVS = tiny_envs.__file__
 GENEGATE = [sys.executable, "-m", "genegate"]
@@ -87,7 +87,7 @@ def test_the_preset_has_the_papers_settings_and_flags_beat_it(cli):
         ("train CartPole-v1 --env-arg g", "KEY=VALUE"),
         ("train missing.py:Env", "there is no file"),
         ("train missing.module:Env", "there is no module"),
-        ("train", "required: ENV"),
+        ("train", "name an environment"),
         ("evaluate nowhere", "no run folder or policy file"),
         ("evaluate .", "holds no policy.safetensors"),
     ],
@@ -163,7 +163,7 @@ def test_the_live_view_shows_pace_score_and_genes(capsys, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     record = {"steps": 250_000, "seconds": 10, "steps_per_second": 10_000, "score": 1234.5}
-    with progress_view("[bold]name", 1_000_000, None) as show:
+    with progress_view("[bold]name", TrainingStatus(1_000_000, None)) as show:
         show(record | {"generation": 3, "phase": "elite", "elite_changes": 2})
     err = capsys.readouterr().err
     assert "\x1b[" in err

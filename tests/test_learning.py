@@ -9,7 +9,7 @@ from tiny_envs import Aim, Counter, Echo, Treadmill
 import genegate
 from genegate.learners import actor_critic
 from genegate.learners.actor_critic import ActorCritic
-from genegate.learners.gradient import initial_parameters
+from genegate.learners.setup import fresh_policy
 from genegate.policy.policy import Blueprint
 from genegate.rollout.horizons import Actors
 from genegate.settings.algorithms import train_settings
@@ -19,8 +19,8 @@ GRADIENT_ALGORITHMS = ["ppo", "a2c", "g2ppo", "g2ac"]
 
 def learner_on(build, algo, **given):
     settings, env = train_settings(algo, None, given), build()
-    blueprint = Blueprint.mlp(env.observation_space, env.action_space, settings.hidden, True)
-    parameters = initial_parameters(blueprint, settings)
+    policy = fresh_policy(env, settings)
+    blueprint, parameters = policy.blueprint, policy.parameters
     actors = Actors(build, blueprint, 0, range(settings.actors))
     return ActorCritic(blueprint, parameters, settings), actors, blueprint, parameters
 
@@ -125,7 +125,7 @@ def test_divergence_is_reported():
 
 def test_numpy_and_jax_run_the_same_network():
     box = spaces.Box(-1, 1, (5,))
-    network, rng = Blueprint.mlp(box, box, (7, 6), True).network, np.random.default_rng(0)
+    network, rng = Blueprint.of(box, box, (7, 6), True).network, np.random.default_rng(0)
     weights, x = rng.normal(size=network.size).astype("f"), rng.normal(size=(3, 5)).astype("f")
     gate = rng.random(6) < 0.5
     ours, theirs = (

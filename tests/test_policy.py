@@ -26,7 +26,7 @@ SPACES = [
 def random_policy(observation_space=SPACES[1], action_space=SPACES[0], origin=None):
     rng, blueprint = (
         np.random.default_rng(0),
-        Blueprint.mlp(observation_space, action_space, (9, 8), True),
+        Blueprint.of(observation_space, action_space, (9, 8), True),
     )
     size = blueprint.observations.size
     parameters = Parameters(

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from genegate.errors import Error, InputError, RunError
 
 if TYPE_CHECKING:
+    from genegate.evolution.ranges import Int, Log
+    from genegate.evolution.strategy import Strategy
     from genegate.jobs.evaluate import evaluate, load
+    from genegate.jobs.minimize import Minimum, minimize, strategy
     from genegate.jobs.train import Run, train
     from genegate.policy.policy import Policy
     from genegate.rollout.episodes import Evaluation
@@ -16,23 +19,31 @@ __all__ = [
     "Error",
     "Evaluation",
     "InputError",
+    "Int",
+    "Log",
+    "Minimum",
     "Policy",
     "Run",
     "RunError",
+    "Strategy",
     "evaluate",
     "load",
+    "minimize",
+    "strategy",
     "train",
 ]
 
 # Imported on first use, so that `genegate --help` and worker processes start quickly.
-_MODULE_OF = {
-    "Evaluation": "rollout.episodes",
-    "Policy": "policy.policy",
-    "Run": "jobs.train",
-    "evaluate": "jobs.evaluate",
-    "load": "jobs.evaluate",
-    "train": "jobs.train",
+_NAMES_IN = {
+    "evolution.ranges": ("Int", "Log"),
+    "evolution.strategy": ("Strategy",),
+    "jobs.evaluate": ("evaluate", "load"),
+    "jobs.minimize": ("Minimum", "minimize", "strategy"),
+    "jobs.train": ("Run", "train"),
+    "policy.policy": ("Policy",),
+    "rollout.episodes": ("Evaluation",),
 }
+_MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:

@@ -16,6 +16,8 @@ class Stream(IntEnum):
     EVALUATION = 5
     VALIDATION = 6
     EPISODE_ACTIONS = 7
+    CANDIDATES = 8
+    GENERATION_EPISODES = 9
 
 
 def stream(seed: int, purpose: Stream, index: int = 0) -> np.random.Generator:

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import genegate
+from genegate.cli.options import minimize_arguments, train_arguments
 from genegate.report.progress import clock, number
 from genegate.rollout.env_args import parse_env_args
-from genegate.runs.folder import POLICY_FILE, unused_folder
-from genegate.settings.algorithms import DEFAULT_ALGORITHM
+from genegate.runs.files import POLICY_FILE
 
 
 class Result(NamedTuple):
@@ -14,10 +14,8 @@ class Result(NamedTuple):
     text: str
 
 
-def train(env: str, env_arg: list[str] | None = None, **options: Any) -> Result:
-    out = options.pop("out", None) or unused_folder(env, options.get("algo", DEFAULT_ALGORITHM))
-    kwargs = parse_env_args(env_arg or [])
-    run = genegate.train(env, out=out, env_kwargs=kwargs, progress=True, **options)
+def train(**options: Any) -> Result:
+    run = genegate.train(**train_arguments(options), progress=True)
     assert run.path is not None
     fields = {
         "run": str(run.path),
@@ -26,12 +24,14 @@ def train(env: str, env_arg: list[str] | None = None, **options: Any) -> Result:
         "steps_per_second": run.steps_per_second,
         "score": run.score,
         "stopped_by": run.stopped_by,
+        "kept_init": run.kept_init,
     }
+    kept = "Training did not clearly beat the initial policy, so that is kept.\n" * run.kept_init
     early = {"target": ", and reached the target", "time_limit": ", and reached the time limit"}
     return Result(
         fields,
         f"Trained for {run.steps:,} steps in {clock(run.seconds)}{early.get(run.stopped_by, '')}.\n"
-        f"{_score_sentence(run.evaluation)}\n"
+        f"{kept}{_score_sentence(run.evaluation)}\n"
         f"Saved {run.path / POLICY_FILE}",
     )
 
@@ -45,6 +45,14 @@ def evaluate(env_arg: list[str] | None = None, **options: Any) -> Result:
         "lengths": result.lengths,
     }
     return Result(fields, _score_sentence(result))
+
+
+def minimize(**options: Any) -> Result:
+    found = genegate.minimize(**minimize_arguments(options), progress=True)
+    x = found.x if isinstance(found.x, dict) else found.x.tolist()
+    where = "".join(f"\n  {n} = {v}" for n, v in x.items()) if isinstance(x, dict) else f" {x}"
+    summary = f"The search {found.message}.\nLowest of {found.nfev:,} values: {found.fun}, at"
+    return Result(vars(found) | {"x": x}, summary + where)
 
 
 def _score_sentence(result: "genegate.Evaluation") -> str:

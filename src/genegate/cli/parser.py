@@ -9,8 +9,15 @@ from pydantic.fields import FieldInfo
 
 from genegate import __version__
 from genegate.errors import InputError, unknown_name
-from genegate.settings.algorithms import ALGORITHMS, DEFAULT_ALGORITHM, PRESETS, algorithms_with
+from genegate.settings.algorithms import (
+    DEFAULT_ALGORITHM,
+    DEFAULT_STRATEGY,
+    MINIMIZE,
+    TRAIN,
+    Catalogue,
+)
 from genegate.settings.jobs import EvaluateSettings
+from genegate.settings.presets import PRESETS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,20 +60,49 @@ def parse(words: Sequence[str]) -> dict[str, Any]:
 
 def _train_flags(parser: _Parser) -> None:
     parser.usage = "genegate train ENV [--algo NAME] [--steps N] [--out DIR] [--SETTING VALUE]..."
-    parser.add_argument("env", metavar="ENV", help=_ENV_HELP)
-    names = ", ".join(ALGORITHMS)
-    parser.add_argument("--algo", metavar="NAME", help=f"{names} (default: {DEFAULT_ALGORITHM})")
+    parser.add_argument("env", metavar="ENV", nargs="?", help=_ENV_HELP)
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: runs/ENV-ALGO-N)")
     parser.add_argument("--preset", metavar="NAME", help=f"a paper's: {', '.join(PRESETS)}")
+    parser.add_argument("--init", metavar="RUN", help="a saved policy to start from")
     _env_arg_flag(parser)
-    fields = {n: f for entry in ALGORITHMS.values() for n, f in entry.settings.model_fields.items()}
+    _algorithm_flags(parser, TRAIN, DEFAULT_ALGORITHM)
+
+
+def _minimize_flags(parser: _Parser) -> None:
+    parser.usage = (
+        "genegate minimize FILE.py:FUNCTION --param NAME=LOW:HIGH... [--SETTING VALUE]..."
+    )
+    parser.add_argument("f", metavar="FILE.py:FUNCTION", help="or package.module:function")
+    parser.add_argument(
+        "--param",
+        action="append",
+        metavar="NAME=LOW:HIGH[:log|:int]",
+        help="a keyword parameter of the function, and its range",
+    )
+    parser.add_argument("--x0", metavar="X,X,...", help="the start, for a function of a vector")
+    parser.add_argument("--bounds", metavar="LOW:HIGH", help="the bounds of that vector")
+    parser.add_argument(
+        "--sigma",
+        metavar="X",
+        help="the first standard deviation: in x0's units, or as a share of each --param's range",
+    )
+    parser.add_argument("--out", metavar="DIR", help="keep every evaluation here, and resume")
+    _algorithm_flags(parser, MINIMIZE, DEFAULT_STRATEGY)
+
+
+def _algorithm_flags(parser: _Parser, catalogue: Catalogue, default: str) -> None:
+    algorithms = list(catalogue.algorithms)
+    parser.add_argument(
+        "--algo", metavar="NAME", help=f"{', '.join(algorithms)} (default: {default})"
+    )
+    parser.add_argument("--config", metavar="FILE.toml", help="settings; flags take precedence")
     groups: dict[str, Any] = {}
-    for name, field in fields.items():
-        owners = algorithms_with(name)
-        title = f"settings of {'every algorithm' if owners == [*ALGORITHMS] else ', '.join(owners)}"
+    for name, field in {n: f for a in algorithms for n, f in catalogue[a].fields.items()}.items():
+        owners = catalogue.owners(name)
+        title = f"settings of {'every algorithm' if owners == algorithms else ', '.join(owners)}"
         if title not in groups:
             groups[title] = parser.add_argument_group(title)
-        _setting_flag(groups[title], name, field, default_text(name))
+        _setting_flag(groups[title], name, field, default_text(catalogue, name))
 
 
 def _evaluate_flags(parser: _Parser) -> None:
@@ -81,6 +117,7 @@ _ENV_HELP = "a Gymnasium id, file.py:Name or package.module:Name"
 _COMMANDS = {
     "train": ("train a policy, save it and score it", _train_flags),
     "evaluate": ("score a saved policy on fresh episodes", _evaluate_flags),
+    "minimize": ("find the lowest value of a black-box function", _minimize_flags),
 }
 
 
@@ -90,12 +127,12 @@ def _env_arg_flag(parser: _Parser) -> None:
     )
 
 
-def default_text(setting: str) -> str:
-    """A training setting's default, then the algorithms that have another."""
+def default_text(catalogue: Catalogue, setting: str) -> str:
+    """A setting's default, then the algorithms that have another."""
     algorithms_by_default: dict[str, list[str]] = {}
-    for name in algorithms_with(setting):
-        model, defaults = ALGORITHMS[name]
-        default = defaults.get(setting, model.model_fields[setting].default)
+    for name in catalogue.owners(setting):
+        entry = catalogue[name]
+        default = entry.defaults.get(setting, entry.fields[setting].default)
         algorithms_by_default.setdefault(_as_typed(default), []).append(name)
     (usual, _), *others = algorithms_by_default.items()
     return "; ".join([usual, *(f"{', '.join(names)}: {text}" for text, names in others)])
@@ -112,7 +149,7 @@ def _setting_flag(group: Any, name: str, field: FieldInfo, default: str) -> None
     options: dict[str, Any] = {"metavar": "X"}
     if field.annotation is bool:
         options = {"metavar": "true|false", "nargs": "?", "const": True}
-        if not field.default:
+        if name in ("stochastic", "vectorized"):  # switches, which may stand before a name
             options, default = {"action": "store_true"}, ""
     elif get_origin(field.annotation) is Literal:
         options = {"metavar": "|".join(get_args(field.annotation))}

@@ -13,7 +13,7 @@ from genegate.rollout.environments import EnvLike, env_source
 from genegate.rollout.episodes import Evaluation
 from genegate.runs.folder import load_policy
 from genegate.settings.jobs import SCORING_EPISODES, SCORING_SEED, EvaluateSettings
-from genegate.streams import Stream, stream
+from genegate.streams import Stream, episode_seeds, stream
 
 PolicyLike = Policy | str | PathLike[str]
 
@@ -60,5 +60,5 @@ def evaluate(
     policy.blueprint.check_fits(facts.observation_space, facts.action_space)
     workers = min(settings.workers, settings.episodes)
     with Arena(source, policy.blueprint, facts.episode_limit, workers) as arena:
-        rng = stream(settings.seed, Stream.EVALUATION)
-        return arena.evaluate(policy.parameters, rng, settings.episodes, settings.stochastic)
+        seeds = episode_seeds(stream(settings.seed, Stream.EVALUATION), settings.episodes)
+        return arena.evaluate(policy.parameters, seeds, settings.stochastic)

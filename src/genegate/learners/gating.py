@@ -80,6 +80,11 @@ class GatedPhases:
         self.generation = 1
         self.elite_changes = 0
 
+    def descend_from(self, elite: np.ndarray) -> None:
+        """Start from a gate that the weights were trained under, and from its mutants."""
+        clones = np.tile(elite, (len(self.population), 1))
+        self.population = self._bred(clones, np.zeros(len(clones)))
+
     @property
     def elite(self) -> np.ndarray:
         gate: np.ndarray = self.population[0]
@@ -123,12 +128,14 @@ class GatedPhases:
         if settings.ablation == "random":
             self.population = self._random_population(len(before))
         else:
-            self.population = next_generation(
-                self._rng, self.population, fitness, settings.crossover, settings.mutation
-            )
+            self.population = self._bred(self.population, fitness)
         self.elite_changes += not np.array_equal(before, self.elite)
         self.generation += 1
         self._last_fitness, self._table, self._elite_steps_done = fitness, None, 0
+
+    def _bred(self, parents: np.ndarray, fitness: np.ndarray) -> np.ndarray:
+        settings = self._settings
+        return next_generation(self._rng, parents, fitness, settings.crossover, settings.mutation)
 
     def _random_population(self, genes: int) -> np.ndarray:
         settings = self._settings

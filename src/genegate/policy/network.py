@@ -39,13 +39,53 @@ class Dense:
         weight = gain * orthogonal(rng, self.inputs, self.outputs)
         return {"weight": weight, "bias": np.zeros(self.shapes["bias"])}
 
-    def apply(self, xp: ModuleType, tensors: dict[str, Array], x: Array) -> Array:
+    def apply(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
+    ) -> tuple[Array, None]:
         x = x @ tensors["weight"]
         x += tensors["bias"]
-        return xp.tanh(x) if self.activation else x
+        return xp.tanh(x) if self.activation else x, None
 
 
-Layer = Dense
+@dataclass(frozen=True)
+class LSTM:
+    """Its columns are the input, forget and output gates, then the candidate."""
+
+    kind: ClassVar[str] = "lstm"
+
+    inputs: int
+    outputs: int
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        columns = 4 * self.outputs
+        return {"weight": (self.inputs + self.outputs, columns), "bias": (1, columns)}
+
+    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
+        units = self.outputs
+        blocks = [[orthogonal(rng, rows, units) for _ in range(4)] for rows in (self.inputs, units)]
+        bias = np.zeros(self.shapes["bias"])
+        bias[:, units : 2 * units] = 2  # so that it starts by remembering
+        return {"weight": np.block(blocks), "bias": bias}
+
+    def apply(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
+    ) -> tuple[Array, Array]:
+        """`state` [..., 2 * outputs] is the last output, then the cell; None stands for zeros."""
+        units = self.outputs
+        if state is None:
+            state = xp.zeros((*x.shape[:-1], 2 * units), x.dtype)
+        sums = xp.concatenate([x, state[..., :units]], axis=-1) @ tensors["weight"]
+        sums += tensors["bias"]
+        gates = 0.5 + 0.5 * xp.tanh(0.5 * sums[..., : 3 * units])  # a sigmoid that cannot overflow
+        admit, keep, show = (gates[..., i * units : (i + 1) * units] for i in range(3))
+        cell = keep * state[..., units:] + admit * xp.tanh(sums[..., 3 * units :])
+        output = show * xp.tanh(cell)
+        return output, xp.concatenate([output, cell], axis=-1)
+
+
+Layer = Dense | LSTM
+Memory = list[Array | None]  # for each layer, its state
 
 
 @dataclass(frozen=True)
@@ -57,6 +97,19 @@ class Network:
         widths = [inputs, *hidden]
         body = (Dense(*pair, "tanh") for pair in pairwise(widths))
         return cls((*body, Dense(widths[-1], outputs)))
+
+    @classmethod
+    def lstm(cls, inputs: int, hidden: Sequence[int], outputs: int) -> "Network":
+        """An MLP whose last hidden layer is recurrent."""
+        *before, last, head = cls.mlp(inputs, hidden, outputs).layers
+        return cls((*before, LSTM(last.inputs, last.outputs), head))
+
+    @property
+    def recurrent(self) -> bool:
+        return any(isinstance(layer, LSTM) for layer in self.layers)
+
+    def no_memory(self) -> Memory:
+        return [None] * len(self.layers)
 
     @property
     def genes(self) -> int:
@@ -89,10 +142,19 @@ class Network:
                 tensors[-1][name] = weights[..., start:end].reshape(*weights.shape[:-1], *shape)
         return tensors
 
-    def apply(self, xp: ModuleType, tensors: Tensors, x: Array, gate: Array | None = None) -> Array:
-        """Outputs [..., outputs] for `x` [..., inputs]."""
-        for layer, arrays in zip(self.layers[:-1], tensors, strict=False):
-            x = layer.apply(xp, arrays, x)
-        if gate is not None:
-            x = x * gate
-        return self.layers[-1].apply(xp, tensors[-1], x)
+    def apply(
+        self,
+        xp: ModuleType,
+        tensors: Tensors,
+        x: Array,
+        gate: Array | None = None,
+        memory: Memory | None = None,
+    ) -> Array:
+        """Outputs [..., outputs] for `x` [..., inputs]. The entries of `memory` are replaced."""
+        memory = memory or self.no_memory()
+        last = len(self.layers) - 1
+        for index, layer in enumerate(self.layers):
+            if index == last and gate is not None:
+                x = x * gate
+            x, memory[index] = layer.apply(xp, tensors[index], x, memory[index])
+        return x

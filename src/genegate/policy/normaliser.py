@@ -1,5 +1,6 @@
 """Running means and variances, and standardising by them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,14 @@ class Moments(NamedTuple):
         mean = rows.mean(axis=0, dtype=np.float64)
         offsets = rows - mean
         return cls(float(len(rows)), mean, np.einsum("ij,ij->j", offsets, offsets) / len(rows))
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
+        """`merge`, for many at once."""
+        samples, means, variances = map(np.array, zip(*parts, strict=True))
+        share = (samples / samples.sum())[:, None]
+        mean = means[0] + (share * (means - means[0])).sum(axis=0)  # exact for a constant
+        return cls(samples.sum(), mean, (share * (variances + (means - mean) ** 2)).sum(axis=0))
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of samples together, in NumPy or JAX."""

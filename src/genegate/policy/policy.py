@@ -24,16 +24,18 @@ class Blueprint:
     network: Network
 
     @classmethod
-    def mlp(
+    def of(
         cls,
         observation_space: Space[Any],
         action_space: Space[Any],
         hidden: Sequence[int],
         scale_actions: bool,
+        recurrent: bool = False,
     ) -> "Blueprint":
         observations = observation_codec(observation_space)
         actions = action_codec(action_space, scale_actions)
-        network = Network.mlp(observations.size, hidden, actions.size)
+        build = Network.lstm if recurrent else Network.mlp
+        network = build(observations.size, hidden, actions.size)
         if network.size > MAX_WEIGHTS:
             raise InputError(
                 f"the network would have {network.size:,} weights, and the limit is "
@@ -59,7 +61,7 @@ def _brief(space: Space[Any]) -> str:
 
 
 class Parameters(NamedTuple):
-    weights: np.ndarray  # [network.size]
+    weights: np.ndarray  # [network.size], or [rows, network.size] for a network on each row
     log_std: np.ndarray  # [actions.spreads]
     gate: np.ndarray | None  # booleans [genes], or [rows, genes] for a gate on each row
     moments: Moments | None  # of the observations
@@ -80,6 +82,8 @@ class Forward:
             return full
 
         self._network = network
+        self._parameters = parameters
+        self._memory = network.no_memory()
         self._tensors = network.unflatten(parameters.weights)
         for tensors in self._tensors:
             tensors["bias"] = for_each_row(tensors["bias"])
@@ -89,8 +93,20 @@ class Forward:
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         x = self._normalise(observations)[:, None]
-        outputs: np.ndarray = self._network.apply(np, self._tensors, x, self._gate)
+        outputs: np.ndarray = self._network.apply(np, self._tensors, x, self._gate, self._memory)
         return outputs[:, 0]
+
+    def only(self, rows: list[int]) -> "Forward":
+        """The same pass, with its memory, for some of the rows."""
+        parameters = self._parameters
+        if parameters.weights.ndim == 2:
+            parameters = parameters._replace(weights=parameters.weights[rows])
+        fewer = Forward(self._network, parameters, len(rows))
+        fewer._memory = [None if state is None else state[rows] for state in self._memory]
+        return fewer
+
+    def forget(self) -> None:
+        self._memory = self._network.no_memory()
 
 
 class Origin(NamedTuple):
@@ -144,6 +160,7 @@ class Policy:
 
     def reset(self) -> None:
         """Clear recurrent state. Call it at the start of each episode."""
+        self._forward.forget()
 
     def __repr__(self) -> str:
         widths = "-".join(str(layer.outputs) for layer in self.blueprint.network.layers)

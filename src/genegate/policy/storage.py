@@ -12,14 +12,14 @@ from gymnasium import Space, spaces
 
 from genegate.errors import InputError
 from genegate.policy.actions import action_codec
-from genegate.policy.network import Dense, Network
+from genegate.policy.network import LSTM, Dense, Layer, Network
 from genegate.policy.normaliser import Moments
 from genegate.policy.observations import observation_codec
 from genegate.policy.policy import Blueprint, Origin, Parameters, Policy
 
 FORMAT = 1
 _HEADER = "genegate"
-_LAYERS = {layer.kind: layer for layer in (Dense,)}
+_LAYERS: dict[str, type[Layer]] = {Dense.kind: Dense, LSTM.kind: LSTM}
 
 Arrays = dict[str, np.ndarray]
 

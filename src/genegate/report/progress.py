@@ -1,5 +1,6 @@
 """Progress on standard error: a live view in a terminal or notebook, plain lines elsewhere."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,8 +28,10 @@ def number(value: Any) -> str:
     return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-class _Status:
-    """What a record says, in phrases."""
+class Status(ABC):
+    """What a job's records say, in phrases. A record counts `unit`s, out of `total`."""
+
+    unit: str
 
     def __init__(self, total: int, time_limit: float | None) -> None:
         self._total = total
@@ -36,18 +39,22 @@ class _Status:
 
     def fraction(self, record: Any) -> float:
         by_time = record["seconds"] / self._time_limit if self._time_limit else 0
-        return float(min(1, max(record["steps"] / self._total, by_time)))
+        return float(min(1, max(record[self.unit] / self._total, by_time)))
 
     def pace(self, record: Any) -> list[str]:
-        rate = record["steps_per_second"]
-        left = (self._total - record["steps"]) / rate
+        done, rate = record[self.unit], record[f"{self.unit}_per_second"]
+        left = (self._total - done) / rate if rate else 0
         if self._time_limit:
             left = min(left, self._time_limit - record["seconds"])
-        return [
-            f"{record['steps']:,} steps",
-            f"{rate:,.0f} steps/s",
-            f"{clock(max(0, left))} left",
-        ]
+        speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+        return [f"{done:,} {self.unit}", f"{speed} {self.unit}/s", f"{clock(max(0, left))} left"]
+
+    @abstractmethod
+    def learning(self, record: Any) -> list[str]: ...
+
+
+class TrainingStatus(Status):
+    unit = "steps"
 
     def learning(self, record: Any) -> list[str]:
         phrases = [f"score {number(record['score'])}"]
@@ -55,22 +62,31 @@ class _Status:
             phrases.append(f"generation {record['generation']:,}")
         if "phase" in record:
             phrases += [f"{record['phase']} phase", f"elite changes {record['elite_changes']}"]
+        if "sigma" in record:
+            phrases.append(f"sigma {record['sigma']:.2g}")
         return phrases
 
 
+class SearchStatus(Status):
+    unit = "evaluations"
+
+    def learning(self, record: Any) -> list[str]:
+        best = "-" if record["best"] is None else f"{record['best']:.8g}"
+        failed = [f"{record['failures']:,} failed"] if record["failures"] else []
+        return [f"best {best}", f"generation {record['generation']:,}", *failed]
+
+
 @contextmanager
-def progress_view(
-    title: str, total: int, time_limit: float | None
-) -> Iterator[Callable[[Record], None]]:
+def progress_view(title: str, status: Status) -> Iterator[Callable[[Record], None]]:
     """Yield a function that shows a record."""
-    console, status = Console(stderr=True, highlight=False), _Status(total, time_limit)
+    console = Console(stderr=True, highlight=False)
     live = (console.is_terminal and not console.is_dumb_terminal) or console.is_jupyter
     with (_live_view if live else _plain_lines)(console, title, status) as show:
         yield show
 
 
 @contextmanager
-def _live_view(console: Console, title: str, status: _Status) -> Iterator[Callable[[Record], None]]:
+def _live_view(console: Console, title: str, status: Status) -> Iterator[Callable[[Record], None]]:
     latest: Record = {}
 
     def render() -> Group:
@@ -93,7 +109,7 @@ def _live_view(console: Console, title: str, status: _Status) -> Iterator[Callab
 
 @contextmanager
 def _plain_lines(
-    console: Console, title: str, status: _Status
+    console: Console, title: str, status: Status
 ) -> Iterator[Callable[[Record], None]]:
     due = 0.0
     unshown: Record | None = None

@@ -4,26 +4,26 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from genegate.evolution.populations import Population
 from genegate.policy.policy import Blueprint, Parameters
 from genegate.rollout.environments import Env, EnvSource
-from genegate.rollout.episodes import LONGEST_EPISODE, Episode, EpisodePlayer, Evaluation
+from genegate.rollout.episodes import LONGEST_EPISODE, Episode, EpisodePlayer, Evaluation, Rules
 from genegate.rollout.horizons import Actors, Horizon
-from genegate.streams import episode_seeds
 from genegate.workers.pool import Pool, shares
 
 
 class _Player:
     """What each worker holds. Whole episodes have their own environments, apart from training."""
 
-    def __init__(self, build: Callable[[], Env], blueprint: Blueprint, limit: int | None) -> None:
+    def __init__(self, build: Callable[[], Env], blueprint: Blueprint) -> None:
         self._new_actors = partial(Actors, build, blueprint)
         self._actors: Actors | None = None
-        self._episodes = EpisodePlayer(build, blueprint, limit)
+        self._episodes = EpisodePlayer(build, blueprint)
 
     def seat(self, seed: int, indices: range) -> None:
         self._actors = self._new_actors(seed, indices)
@@ -32,10 +32,14 @@ class _Player:
         assert self._actors is not None
         return self._actors.play(parameters, steps)
 
-    def episodes(
-        self, parameters: Parameters, seeds: Sequence[int], stochastic: bool
+    def episodes(self, parameters: Parameters, seeds: Sequence[int], rules: Rules) -> list[Episode]:
+        return self._episodes.play(parameters, seeds, rules)
+
+    def candidates(
+        self, parameters: Parameters, population: Population, seeds: Sequence[int], rules: Rules
     ) -> list[Episode]:
-        return self._episodes.play(parameters, seeds, stochastic)
+        weights = population.vectors().astype(np.float32)
+        return self.episodes(parameters._replace(weights=weights), seeds, rules)
 
     def close(self) -> None:
         self._episodes.close()
@@ -53,10 +57,10 @@ class Arena:
         self.episode_limit = episode_limit
         self._source = source
         self._workers = workers
-        self._warned_of_cuts = False
+        self._cuts_warned_of: set[int | None] = set()
 
     def __enter__(self) -> Self:
-        build = partial(_Player, self._source.build, self.blueprint, self.episode_limit)
+        build = partial(_Player, self._source.build, self.blueprint)
         self._pool = Pool(build, self._workers, self._source.label)
         self._exits = ExitStack()
         self._exits.callback(self._pool.close)
@@ -81,19 +85,32 @@ class Arena:
         ]
         return Horizon.join(self._pool.call("horizon", arguments))
 
+    def play_population(
+        self, parameters: Parameters, population: Population, seeds: Sequence[int], cut_at: int
+    ) -> list[Episode]:
+        """Each candidate's episodes in turn, with its vector as the weights."""
+        rules = Rules(None if self.episode_limit else cut_at, measure=bool(parameters.moments))
+        shared = parameters._replace(weights=np.empty(0, np.float32))
+        parts = shares(len(population), len(self._pool))
+        arguments = [(shared, population.part(rows), seeds, rules) for rows in parts]
+        return self._gather("candidates", arguments, rules)
+
     def evaluate(
-        self, parameters: Parameters, rng: np.random.Generator, count: int, stochastic: bool = False
+        self, parameters: Parameters, seeds: Sequence[int], stochastic: bool = False
     ) -> Evaluation:
-        """Play `count` whole episodes, whose seeds come from `rng`."""
-        seeds = episode_seeds(rng, count)
-        parts = shares(count, len(self._pool))
-        played = self._pool.call("episodes", [(parameters, seeds[p], stochastic) for p in parts])
-        episodes: list[Episode] = [episode for part in played for episode in part]
-        if any(episode.cut for episode in episodes) and not self._warned_of_cuts:
-            self._warned_of_cuts = True
+        """Play one whole episode for each seed."""
+        rules = Rules(None if self.episode_limit else LONGEST_EPISODE, stochastic)
+        parts = shares(len(seeds), len(self._pool))
+        episodes = self._gather("episodes", [(parameters, seeds[p], rules) for p in parts], rules)
+        return Evaluation([e.score for e in episodes], [e.length for e in episodes])
+
+    def _gather(self, method: str, arguments: list[Any], rules: Rules) -> list[Episode]:
+        episodes = [episode for part in self._pool.call(method, arguments) for episode in part]
+        if rules.cut_at not in self._cuts_warned_of and any(e.cut for e in episodes):
+            self._cuts_warned_of.add(rules.cut_at)
             logging.getLogger("genegate").warning(
                 "episodes that had not ended after %s steps were scored up to there; "
                 "the environment argument max_episode_steps sets another limit",
-                f"{LONGEST_EPISODE:,}",
+                f"{rules.cut_at:,}",
             )
-        return Evaluation([e.score for e in episodes], [e.length for e in episodes])
+        return episodes

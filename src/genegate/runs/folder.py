@@ -1,38 +1,23 @@
-"""The run folder: its settings, its metrics and its policy."""
+"""A training run's folder: its settings, its metrics and its policy."""
 
-import platform
-import re
-import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
-from importlib import metadata
-from itertools import count
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
-
-import tomli_w
 
 from genegate.errors import InputError
 from genegate.policy.policy import Origin, Policy
 from genegate.policy.storage import policy_bytes, read_policy
-from genegate.runs.files import write_atomically, writing_to
-from genegate.runs.metrics import METRICS_FILE, MetricsWriter, Record
-
-FORMAT = 1
-CONFIG_FILE, POLICY_FILE = "config.toml", "policy.safetensors"
-_LIBRARIES = ("genegate", "numpy", "jax", "jaxlib", "optax", "gymnasium", "mujoco", "box2d")
-
-
-def unused_folder(env: str, algo: str) -> Path:
-    """`runs/ENV-ALGO-N`, with the lowest N that is free."""
-    stem = re.sub(r"[^\w.-]+", "-", f"{env.rpartition(':')[2]}-{algo}")
-    return next(path for n in count(1) if not (path := Path("runs", f"{stem}-{n}")).exists())
-
-
-def check_unused(path: Path) -> None:
-    for name in (CONFIG_FILE, METRICS_FILE, POLICY_FILE):
-        if (path / name).exists():
-            raise InputError(f"{path} already holds a run ({name}); choose another out")
+from genegate.runs.files import (
+    POLICY_FILE,
+    check_unused,
+    claim,
+    read_config,
+    write_atomically,
+    write_config,
+    writing_to,
+)
+from genegate.runs.metrics import MetricsWriter, Record
 
 
 class RunFolder:
@@ -40,17 +25,12 @@ class RunFolder:
 
     def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
         self.path = path
-        check_unused(path)
-        stated = {name: value for name, value in config.items() if value is not None}
-        text = tomli_w.dumps({"format": FORMAT, **stated, "versions": _versions()})
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            # Exclusive creation settles a race between two runs.
-            with (path / CONFIG_FILE).open("x", encoding="utf-8") as file:
-                file.write(text)
-            self._metrics = MetricsWriter(path)
-        except OSError as cause:
-            raise InputError(f"cannot start a run in {path}: {cause.strerror}") from cause
+        with ExitStack() as stack, writing_to(path):
+            stack.enter_context(claim(path))
+            check_unused(path)
+            write_config(path, config)
+            self._metrics = stack.enter_context(closing(MetricsWriter(path)))
+            self._stack = stack.pop_all()
 
     def log(self, record: Record) -> None:
         with writing_to(self.path):
@@ -63,7 +43,7 @@ class RunFolder:
 
     def close(self) -> None:
         with writing_to(self.path):
-            self._metrics.close()
+            self._stack.close()
 
 
 def load_policy(path: Path) -> Policy:
@@ -75,24 +55,6 @@ def load_policy(path: Path) -> Policy:
     if not (path / POLICY_FILE).exists():
         raise InputError(f"{path} holds no {POLICY_FILE}")
     policy = read_policy(path / POLICY_FILE)
-    if policy.origin is None and (path / CONFIG_FILE).exists():
-        policy.origin = _read_origin(path / CONFIG_FILE)
+    if policy.origin is None and "env" in (config := read_config(path) or {}):
+        policy.origin = Origin(str(config["env"]), tuple(map(str, config.get("env_args", ()))))
     return policy
-
-
-def _read_origin(path: Path) -> Origin | None:
-    try:
-        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as cause:
-        raise InputError(f"cannot read {path}: {cause}") from cause
-    if "env" not in config:
-        return None
-    return Origin(str(config["env"]), tuple(map(str, config.get("env_args", ()))))
-
-
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for library in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):  # an extra that is not installed
-            versions[library] = metadata.version(library)
-    return versions

@@ -5,9 +5,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-Record = Mapping[str, float | str | None]
+from genegate.runs.files import METRICS_FILE
 
-METRICS_FILE = "metrics.csv"
+Record = Mapping[str, float | str | None]
 
 
 class MetricsWriter:

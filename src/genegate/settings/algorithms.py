@@ -1,76 +1,112 @@
 """The algorithms and presets by name, and how they combine with a user's settings."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
+from pydantic.fields import FieldInfo
+
 from genegate.errors import InputError, unknown_name
-from genegate.settings.gradient import (
-    GatedPPOSettings,
-    GatedSettings,
-    GradientSettings,
-    PPOSettings,
+from genegate.settings.base import Settings
+from genegate.settings.gradient import GatedSettings, GradientSettings, PPOSettings
+from genegate.settings.jobs import (
+    AskTellSettings,
+    MinimizeSettings,
+    PolicySearchSettings,
+    TrainSettings,
 )
-from genegate.settings.jobs import TrainSettings
+from genegate.settings.presets import PRESETS
+from genegate.settings.strategies import (
+    ARSSettings,
+    CMASettings,
+    HeuristicESSettings,
+    OpenAIESSettings,
+    SimpleESSettings,
+)
+
+DEFAULT_ALGORITHM, DEFAULT_STRATEGY = "g2ppo", "cma-es"
 
 
 class Algorithm(NamedTuple):
-    settings: type[TrainSettings]
+    parts: tuple[type[Settings], ...]
     defaults: Mapping[str, Any]  # where they differ from the declared ones
+
+    @property
+    def fields(self) -> dict[str, FieldInfo]:
+        return {name: field for part in self.parts for name, field in part.model_fields.items()}
+
+
+@cache
+def _model(parts: tuple[type[Settings], ...]) -> type[Settings]:
+    return type("Settings", parts[::-1], {"__module__": __name__})
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """The algorithms that one job offers."""
+
+    algorithms: Mapping[str, Algorithm]
+
+    def __getitem__(self, algo: str) -> Algorithm:
+        if not isinstance(algo, str) or algo not in self.algorithms:
+            raise unknown_name("algorithm", str(algo), self.algorithms)
+        return self.algorithms[algo]
+
+    def owners(self, setting: str) -> list[str]:
+        return [name for name, entry in self.algorithms.items() if setting in entry.fields]
+
+    def checked(self, algo: str, given: Mapping[str, Any], preset: str | None = None) -> Settings:
+        """Given settings beat the preset's, which beat the algorithm's defaults."""
+        entry = self[algo]
+        for name in given:
+            if name not in entry.fields and (owners := self.owners(name)):
+                raise InputError(f"{name} is a setting of {', '.join(owners)}, not of {algo}")
+        from_preset = {}
+        if preset is not None:
+            if preset not in PRESETS:
+                raise unknown_name("preset", str(preset), PRESETS)
+            if "horizon" not in entry.fields:
+                owners = self.owners("horizon")
+                raise InputError(f"{preset} is a preset of {', '.join(owners)}, not of {algo}")
+            from_preset = {n: value for n, value in PRESETS[preset].items() if n in entry.fields}
+        return _model(entry.parts).checked({**entry.defaults, **from_preset, **given})
+
+
+_STRATEGIES = {
+    "cma-es": Algorithm((CMASettings,), {}),
+    "heuristic-es": Algorithm((HeuristicESSettings,), {}),
+    "simple-es": Algorithm((SimpleESSettings,), {}),
+    "ars": Algorithm((ARSSettings,), {"step_size": 0.1}),
+    "openai-es": Algorithm((OpenAIESSettings,), {"step_size": 0.1}),
+}
+
+
+def _strategies_for(job: type[Settings], **defaults: Any) -> dict[str, Algorithm]:
+    return {
+        name: Algorithm((job, *parts), {**defaults, **own})
+        for name, (parts, own) in _STRATEGIES.items()
+    }
 
 
 _A2C_DEFAULTS = {"horizon": 32, "optimizer": "rmsprop", "learning_rate": 1e-3}
 
-DEFAULT_ALGORITHM = "g2ppo"
-ALGORITHMS = {
-    "g2ppo": Algorithm(GatedPPOSettings, {}),
-    "g2ac": Algorithm(GatedSettings, _A2C_DEFAULTS),
-    "ppo": Algorithm(PPOSettings, {}),
-    "a2c": Algorithm(GradientSettings, _A2C_DEFAULTS),
-}
-
-# A preset spells out every value, so that no change of a default can move it.
-PRESETS: dict[str, dict[str, Any]] = {
-    "g2n-mujoco": {
-        "actors": 8,
-        "horizon": 512,
-        "hidden": (64, 64),
-        "optimizer": "adam",
-        "learning_rate": 3e-4,
-        "gamma": 0.99,
-        "gae_lambda": 0.95,
-        "entropy_weight": 0.0,
-        "value_weight": 0.5,
-        "max_grad_norm": 0.5,
-        "initial_log_std": 0.0,
-        "scale_actions": False,
-        "normalize_observations": True,
-        "normalize_rewards": True,
-        "epochs": 10,
-        "minibatch": 64,
-        "clip": 0.2,
-        "open_probability": 0.8,
-        "crossover": 0.8,
-        "mutation": 0.03,
-        "elite_steps": 10_240,
-        "ga_episodes": 5,
-    },
-}
-
-
-def algorithms_with(setting: str) -> list[str]:
-    return [name for name, entry in ALGORITHMS.items() if setting in entry.settings.model_fields]
+TRAIN = Catalogue(
+    {
+        "g2ppo": Algorithm((PPOSettings, GatedSettings), {}),
+        "g2ac": Algorithm((GatedSettings,), _A2C_DEFAULTS),
+        "ppo": Algorithm((PPOSettings,), {}),
+        "a2c": Algorithm((GradientSettings,), _A2C_DEFAULTS),
+        **_strategies_for(PolicySearchSettings, population=16, hidden=(16,)),
+    }
+)
+MINIMIZE = Catalogue(_strategies_for(MinimizeSettings))
+STRATEGY = Catalogue(_strategies_for(AskTellSettings))
 
 
 def train_settings(algo: str, preset: str | None, given: Mapping[str, Any]) -> TrainSettings:
-    """Check a run's settings. Given ones beat the preset's, which beat the algorithm's."""
-    if algo not in ALGORITHMS:
-        raise unknown_name("algorithm", str(algo), ALGORITHMS)
-    if preset is not None and preset not in PRESETS:
-        raise unknown_name("preset", str(preset), PRESETS)
-    model, defaults = ALGORITHMS[algo]
-    for name in given:
-        if name not in model.model_fields and (owners := algorithms_with(name)):
-            raise InputError(f"{name} is a setting of {', '.join(owners)}, not of {algo}")
-    preset_values = PRESETS[preset] if preset else {}
-    applicable = {name: preset_values[name] for name in preset_values.keys() & model.model_fields}
-    return model.checked({**defaults, **applicable, **given})
+    if "hidden" in given and "policy" in TRAIN[algo].fields:
+        given = {"policy": "mlp", **given}  # a linear policy would ignore it
+    settings = TRAIN.checked(algo, given, preset)
+    assert isinstance(settings, TrainSettings)
+    return settings

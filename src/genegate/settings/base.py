@@ -60,3 +60,7 @@ class Settings(BaseModel):
             raise InputError(
                 f"{name} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}"
             ) from None
+
+    def stored(self) -> dict[str, Any]:
+        """For a TOML file, which can only say of a function that there was one."""
+        return {name: "a Python function" if callable(value) else value for name, value in self}

@@ -4,14 +4,13 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from genegate.settings.base import Count, Fraction, Positive, Widths
+from genegate.settings.base import Count, Fraction, Positive
 from genegate.settings.jobs import TrainSettings
 
 
 class GradientSettings(TrainSettings):
     actors: Count = Field(default=8, le=4096, description="environments played side by side")
     horizon: Count = Field(default=256, le=10**6, description="steps an actor between updates")
-    hidden: Widths = Field(default=(64, 64), description="widths of the hidden layers")
     optimizer: Literal["adam", "rmsprop"] = Field(default="adam", description="the optimiser")
     learning_rate: Positive = Field(
         default=6e-4, description="the first learning rate, which falls linearly to zero"
@@ -25,12 +24,6 @@ class GradientSettings(TrainSettings):
     )
     initial_log_std: float = Field(
         default=-0.5, ge=-20, le=20, description="first log standard deviation of Box actions"
-    )
-    scale_actions: bool = Field(
-        default=True, description="map outputs of -1 to 1 onto the bounds of Box actions"
-    )
-    normalize_observations: bool = Field(
-        default=True, description="standardise Box observations, and clip them at 10"
     )
     normalize_rewards: bool = Field(
         default=True, description="scale rewards by the returns' spread, and clip them at 10"
@@ -70,7 +63,3 @@ class GatedSettings(GradientSettings):
         if self.actors < 2:
             raise ValueError("actors must be at least 2 with gates: each plays one chromosome")
         return self
-
-
-class GatedPPOSettings(GatedSettings, PPOSettings):
-    pass

@@ -1,8 +1,10 @@
 """The settings that a job has whatever its algorithm."""
 
+from typing import Literal
+
 from pydantic import Field
 
-from genegate.settings.base import Count, Episodes, Positive, Seed, Settings, Workers
+from genegate.settings.base import Count, Episodes, Positive, Seed, Settings, Widths, Workers
 
 SCORING_EPISODES = 10
 SCORING_SEED = 0
@@ -25,6 +27,13 @@ class TrainSettings(Settings):
     eval_episodes: Episodes = Field(
         default=SCORING_EPISODES, description="fresh episodes that score the saved policy"
     )
+    hidden: Widths = Field(default=(64, 64), description="widths of the hidden layers")
+    scale_actions: bool = Field(
+        default=True, description="map outputs of -1 to 1 onto the bounds of Box actions"
+    )
+    normalize_observations: bool = Field(
+        default=True, description="standardise Box observations, and clip them at 10"
+    )
 
 
 class EvaluateSettings(Settings):
@@ -34,3 +43,33 @@ class EvaluateSettings(Settings):
         default=False, description="sample actions instead of taking the likeliest"
     )
     workers: Workers = Field(default=1, description="processes that play")
+
+
+class PolicySearchSettings(TrainSettings):
+    policy: Literal["linear", "mlp", "lstm"] = Field(
+        default="linear", description="the network; in an lstm, the last hidden layer is recurrent"
+    )
+    sigma: Positive = Field(default=0.05, description="the first standard deviation of weights")
+    episodes: Count = Field(default=1, le=1000, description="episodes that score each candidate")
+
+
+class MinimizeSettings(Settings):
+    budget: Count = Field(default=10_000, le=10**12, description="evaluations, exactly")
+    seed: Seed = Field(default=0, description="the seed of every random stream")
+    target: float | None = Field(default=None, description="stop at a value this low")
+    time_limit: Positive | None = Field(
+        default=None, description="stop the search after this many seconds"
+    )
+    timeout: Positive | None = Field(
+        default=None, description="seconds after which one call is killed, and counts as failed"
+    )
+    workers: Workers = Field(default=1, description="processes that call the function")
+    vectorized: bool = Field(
+        default=False, description="the function takes many points, and returns a value for each"
+    )
+
+
+class AskTellSettings(Settings):
+    sigma: Positive
+    budget: Count | None
+    seed: Seed = 0

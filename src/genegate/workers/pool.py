@@ -48,8 +48,12 @@ class Pool:
         return [worker.receive() for worker in workers]
 
     def close(self) -> None:
-        if len(self.workers) == 1:  # on this thread, which a window or a GL context may need
-            self.workers[0].close()
-            return
-        with ThreadPoolExecutor() as threads:  # an interpreter takes a while to exit
-            list(threads.map(lambda worker: worker.close(), self.workers))
+        close_all(self.workers)
+
+
+def close_all(workers: Sequence[Worker]) -> None:
+    if len(workers) == 1:  # on this thread, which a window or a GL context may need
+        workers[0].close()
+        return
+    with ThreadPoolExecutor() as threads:  # an interpreter takes a while to exit
+        list(threads.map(lambda worker: worker.close(), workers))

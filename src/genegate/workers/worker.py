@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 from loky.backend import get_context
+from loky.backend.utils import kill_process_tree
 
 from genegate.errors import Error, InputError, RunError
 
@@ -106,8 +107,7 @@ class ProcessWorker:
         if not self._busy:
             self._process.join(_SECONDS_TO_CLOSE)
         if self._process.is_alive():
-            self._process.terminate()
-            self._process.join()
+            kill_process_tree(self._process)  # with any simulator that it has started
 
 
 def _send(connection: Connection, message: Any) -> None:

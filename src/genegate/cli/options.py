@@ -1,0 +1,88 @@
+"""From flags and a `--config` file to the arguments of the Python functions."""
+
+from pathlib import Path
+from typing import Any
+
+from genegate.errors import InputError, unknown_name
+from genegate.evolution.ranges import Int, Log, Range
+from genegate.rollout.env_args import parse_env_args
+from genegate.runs.files import unused_folder
+from genegate.settings.algorithms import DEFAULT_ALGORITHM, MINIMIZE, TRAIN, Catalogue
+from genegate.settings.config import read_toml
+from genegate.settings.presets import PRESETS
+
+Options = dict[str, Any]
+
+_TRAIN_KEYS: dict[str, type] = {"env": str, "algo": str, "preset": str, "init": str, "out": str}
+_TRAIN_TABLES: dict[str, type] = {"env_args": list, "env_kwargs": dict}
+_MINIMIZE_KEYS = {
+    "algo": str,
+    "out": str,
+    "param": list,
+    "x0": object,
+    "sigma": object,
+    "bounds": object,
+}
+_RANGES = {"": Range, "log": Log, "int": Int}
+
+
+def train_arguments(flags: Options) -> Options:
+    options = _with_config(flags, TRAIN, _TRAIN_KEYS | _TRAIN_TABLES)
+    if "env" not in options:
+        raise InputError("name an environment, as in: genegate train CartPole-v1")
+    typed = [*map(str, options.pop("env_args", [])), *options.pop("env_arg", [])]
+    options["env_kwargs"] = options.get("env_kwargs", {}) | parse_env_args(typed)
+    if "out" not in options:
+        options["out"] = unused_folder(options["env"], options.get("algo", DEFAULT_ALGORITHM))
+    return options
+
+
+def minimize_arguments(flags: Options) -> Options:
+    options = _with_config(flags, MINIMIZE, _MINIMIZE_KEYS)
+    if ("param" in options) == ("x0" in options):
+        raise InputError("give either --param NAME=LOW:HIGH for each keyword, or --x0 for a vector")
+    if "param" in options:
+        options["x0"] = _named_ranges(options.pop("param"))
+    if isinstance(options.get("bounds"), str):
+        options["bounds"] = [_listed(end) or None for end in options["bounds"].split(":")]
+    return options | {
+        n: _listed(options[n]) for n in ("x0", "sigma") if isinstance(options.get(n), str)
+    }
+
+
+def _with_config(flags: Options, catalogue: Catalogue, keys: dict[str, type]) -> Options:
+    flags = dict(flags)
+    if "config" not in flags:
+        return flags
+    path = Path(flags.pop("config")).expanduser()
+    config = {name.replace("-", "_"): value for name, value in read_toml(path).items()}
+    settings = {name for entry in catalogue.algorithms.values() for name in entry.fields}
+    for name, value in config.items():
+        if name not in settings and name not in keys:
+            raise InputError(f"{path}: {unknown_name('setting', name, [*settings, *keys])}")
+        if not isinstance(value, keys.get(name, object)):
+            raise InputError(f"{path}: {name} must be a {keys[name].__name__}, not {value!r}")
+    # A flag outranks all that the file says on its subject.
+    outranked = set(PRESETS.get(flags.get("preset", ""), ()))
+    if flags.get("algo", config.get("algo")) != config.get("algo"):
+        outranked |= settings - set(catalogue[flags["algo"]].fields)
+    return {name: value for name, value in config.items() if name not in outranked} | flags
+
+
+def _listed(text: str) -> list[str]:
+    return text.strip("[]() ").replace(",", " ").split()
+
+
+def _named_ranges(params: list[Any]) -> dict[str, Range]:
+    ranges = {}
+    for param in map(str, params):
+        name, _, text = (part.strip() for part in param.partition("="))
+        try:
+            low, high, *kind = text.split(":")
+            chosen = _RANGES[":".join(kind).strip().lower()](float(low), float(high))
+        except (ValueError, KeyError):
+            raise InputError(f"--param takes NAME=LOW:HIGH[:log|:int], not {param!r}") from None
+        if name in ranges:
+            raise InputError(f"--param {name} is given twice")
+        ranges[name] = chosen
+    return ranges

@@ -1,0 +1,163 @@
+"""Minimising a black-box function: check everything, then run a search to its end."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from genegate import usercode
+from genegate.errors import InputError, RunError
+from genegate.evolution.domains import checked_start, domain_of
+from genegate.evolution.strategies import build_strategy
+from genegate.evolution.strategy import Strategy
+from genegate.jobs.search import Search
+from genegate.objectives.calls import FunctionLike, function_name, load_function
+from genegate.objectives.evaluators import Evaluator, InlineEvaluator, ProcessEvaluator
+from genegate.report.progress import SearchStatus, progress_view
+from genegate.runs.evaluations import EvaluationTable
+from genegate.runs.metrics import Record
+from genegate.settings.algorithms import DEFAULT_STRATEGY, MINIMIZE, STRATEGY
+from genegate.settings.jobs import MinimizeSettings
+from genegate.settings.strategies import HeuristicESSettings, StrategySettings
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """The best point that a search evaluated. The names are SciPy's."""
+
+    x: Any  # a vector, or a dict of named parameters
+    fun: float
+    nfev: int
+    nit: int  # generations
+    success: bool  # false only where a target was given and not reached
+    message: str
+    failures: int  # evaluations that raised, hung, died or were not finite; part of `nfev`
+
+
+def minimize(
+    f: FunctionLike,
+    x0: ArrayLike | Mapping[str, Any],
+    algo: str = DEFAULT_STRATEGY,
+    *,
+    sigma: ArrayLike | None = None,
+    bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    out: str | PathLike[str] | None = None,
+    progress: bool | Callable[[Record], None] = False,
+    **settings: Any,
+) -> Minimum:
+    """Search for the lowest value of `f`.
+
+    Args:
+        f: A function of a vector or of keywords, or its name as `file.py:function`.
+        x0: The vector to start from, or named parameters: each `(low, high)`, `Log` or `Int`.
+        algo: The strategy's name.
+        sigma: The first standard deviation, in x's units; for named parameters, as a share of
+            each range. By default a quarter of the range, or 0.5 without one.
+        bounds: `(low, high)`: numbers, vectors or None.
+        out: A folder for the table of every evaluation. The same call resumes from it.
+        progress: True shows progress on standard error. A function is given a record for each
+            generation instead.
+        **settings: `budget`, `seed`, `workers`, `vectorized`, `timeout`, `target`, `time_limit`
+            and the strategy's own, as `genegate minimize --help` lists them.
+    """
+    started = time.perf_counter()
+    checked = MINIMIZE.checked(algo, settings)
+    assert isinstance(checked, MinimizeSettings)
+    assert isinstance(checked, StrategySettings)
+    domain = domain_of(x0, sigma, bounds)
+    searcher = build_strategy(
+        checked,
+        np.zeros(len(domain.start)),
+        1.0,
+        checked.seed,
+        budget=checked.budget,
+        least_sigma=domain.least_sigma,
+        most_sigma=domain.most_sigma,
+    )
+    with ExitStack() as stack:
+        evaluator = stack.enter_context(closing(_evaluator(f, checked)))
+        table = None
+        if out is not None:
+            config = {"function": function_name(f), "algo": algo}
+            config |= checked.stored() | domain.describe()
+            folder = Path(out).expanduser()
+            table = stack.enter_context(closing(EvaluationTable(folder, config, domain.names)))
+        listen = progress if callable(progress) else None
+        if progress is True:
+            title = f"{algo} on {function_name(f)}, seed {checked.seed}"
+            status = SearchStatus(checked.budget, checked.time_limit)
+            listen = stack.enter_context(progress_view(title, status))
+        search = Search(searcher, domain, evaluator, table, checked, started)
+        search.run(listen)
+    return _result(search, checked)
+
+
+def strategy(
+    algo: str,
+    x0: ArrayLike,
+    sigma: float = 0.5,
+    *,
+    budget: int | None = None,
+    noisy: bool = False,
+    **settings: Any,
+) -> Strategy:
+    """An ask/tell strategy, for a loop of your own.
+
+    Args:
+        algo: The strategy's name.
+        x0: The first centre.
+        sigma: The first standard deviation.
+        budget: How many evaluations you will make, which `heuristic-es` spreads its schedule over.
+        noisy: Whether a point's loss changes from one generation to the next.
+        **settings: `seed`, `population` and the strategy's own.
+    """
+    checked = STRATEGY.checked(algo, {"sigma": sigma, "budget": budget, **settings})
+    assert isinstance(checked, StrategySettings)
+    if budget is None and isinstance(checked, HeuristicESSettings):
+        raise InputError("heuristic-es needs a budget, over which to spread its schedule")
+    values = checked.model_dump(include={"sigma", "seed", "budget"})
+    return build_strategy(checked, checked_start(x0), noisy=noisy, **values)
+
+
+def _evaluator(f: FunctionLike, settings: MinimizeSettings) -> Evaluator:
+    # A function given by name can share nothing with the caller, so it loses nothing by running
+    # apart, where it cannot take the search down with it.
+    if isinstance(f, str):
+        return ProcessEvaluator(usercode.absolute(f), settings.workers, settings.timeout)
+    if settings.workers == 1 and settings.timeout is None:
+        return InlineEvaluator(f)
+    return ProcessEvaluator(load_function(f), settings.workers, settings.timeout)
+
+
+def _result(search: Search, settings: MinimizeSettings) -> Minimum:
+    first = search.first_failure
+    if search.best_point is None:
+        if first is None:
+            raise RunError("the time limit passed before any call had finished")
+        error = RunError(f"all {search.evaluations:,} evaluations failed; at the first, {first}")
+        for note in getattr(first, "__notes__", ()):
+            error.add_note(note)
+        raise error
+    reached = search.reached_target()
+    if reached:
+        message = "reached the target"
+    else:
+        message = "spent the budget" if search.evaluations >= settings.budget else "ran out of time"
+        message += "" if settings.target is None else " without reaching the target"
+    if first is not None:
+        message += f"; {search.failures:,} of {search.evaluations:,} failed: at the first, {first}"
+    return Minimum(
+        search.domain.argument(search.best_point),
+        search.best_value,
+        search.evaluations,
+        search.generations,
+        reached or settings.target is None,
+        message,
+        search.failures,
+    )

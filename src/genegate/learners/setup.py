@@ -1,0 +1,81 @@
+"""From settings and an environment's spaces to a first policy, and the trainer for it."""
+
+from typing import Any
+
+import numpy as np
+
+from genegate.errors import InputError
+from genegate.evolution.strategies import population_size
+from genegate.learners.gradient import GradientTrainer
+from genegate.learners.policy_search import PolicySearch
+from genegate.learners.trainer import Trainer
+from genegate.policy.normaliser import Moments
+from genegate.policy.policy import Blueprint, Parameters, Policy
+from genegate.rollout.arena import Arena
+from genegate.rollout.environments import EnvFacts
+from genegate.settings.gradient import GradientSettings
+from genegate.settings.jobs import PolicySearchSettings, TrainSettings
+from genegate.settings.strategies import StrategySettings
+from genegate.streams import Stream, stream
+
+MAX_BATCH_VALUES = 2**28
+_EVOLVED_LOG_STD = -1.0  # evolution learns none, but `stochastic` and `init` need one
+
+
+def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
+    kind = settings.policy if isinstance(settings, PolicySearchSettings) else "mlp"
+    blueprint = Blueprint.of(
+        facts.observation_space,
+        facts.action_space,
+        () if kind == "linear" else settings.hidden,
+        settings.scale_actions,
+        recurrent=kind == "lstm",
+    )
+    # Evolution starts from no preference at all; a gradient needs something to pass through.
+    gain, log_std = 0.0, _EVOLVED_LOG_STD
+    if isinstance(settings, GradientSettings):
+        gain, log_std = 0.01, settings.initial_log_std
+    observations = blueprint.observations
+    normalised = settings.normalize_observations and observations.continuous
+    parameters = Parameters(
+        blueprint.network.initial(stream(settings.seed, Stream.ACTOR_WEIGHTS), gain),
+        np.full(blueprint.actions.spreads, log_std, np.float32),
+        gate=None,
+        moments=Moments.empty(observations.size) if normalised else None,
+    )
+    return Policy(blueprint, parameters)
+
+
+def inherited_settings(policy: Policy) -> dict[str, Any]:
+    """The settings that a saved policy fixes for a run that starts from it."""
+    blueprint = policy.blueprint
+    hidden = tuple(layer.outputs for layer in blueprint.network.layers[:-1])
+    kind = "lstm" if blueprint.network.recurrent else "mlp" if hidden else "linear"
+    inherited: dict[str, Any] = {"policy": kind, "scale_actions": blueprint.scale_actions}
+    if blueprint.observations.continuous:
+        inherited["normalize_observations"] = policy.parameters.moments is not None
+    return inherited | ({"hidden": hidden} if hidden else {})
+
+
+def checked_parallelism(blueprint: Blueprint, settings: TrainSettings) -> int:
+    """Refuse a run that cannot be made. Return how many workers it can keep busy."""
+    if isinstance(settings, StrategySettings):
+        return population_size(settings, blueprint.network.size)
+    assert isinstance(settings, GradientSettings)
+    if blueprint.network.recurrent:
+        raise InputError("only the evolution strategies can train an lstm policy")
+    width = max(blueprint.observations.size, blueprint.actions.size, *settings.hidden)
+    if settings.batch_size * width > MAX_BATCH_VALUES:
+        raise InputError(
+            f"a batch would hold {settings.batch_size:,} steps of {width:,} values, and the limit "
+            f"is {MAX_BATCH_VALUES:,} values; lower actors or horizon"
+        )
+    return settings.actors
+
+
+def trainer_for(arena: Arena, settings: TrainSettings, start: Parameters, trained: bool) -> Trainer:
+    """`trained`: `start` is a saved policy, not a fresh one."""
+    if isinstance(settings, PolicySearchSettings):
+        return PolicySearch(arena, settings, start)
+    assert isinstance(settings, GradientSettings)
+    return GradientTrainer(arena, settings, start, trained)

@@ -1,0 +1,102 @@
+"""One call of a user's function, wherever it runs."""
+
+import math
+import reprlib
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genegate import usercode
+from genegate.errors import InputError, RunError, unknown_name
+
+FunctionLike = str | Callable[..., Any]
+
+
+class Outcome(NamedTuple):
+    """The evaluation of one point."""
+
+    value: float  # NaN for a failure
+    seconds: float
+    failure: RunError | None = None
+
+
+def function_name(function: FunctionLike) -> str:
+    if isinstance(function, str):
+        return function.rpartition(":")[2]
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def load_function(function: FunctionLike) -> Callable[..., Any]:
+    if isinstance(function, str):
+        location, _, name = function.rpartition(":")
+        if not location:
+            raise InputError(f"name a function as FILE.py:FUNCTION, not {function!r}")
+        module = usercode.load_module(location)
+        if not hasattr(module, name):
+            raise unknown_name("function", name, filter(lambda n: n[0] != "_", vars(module)))
+        function = getattr(module, name)
+    if not callable(function):
+        raise InputError(f"the objective must be a function, not {type(function).__name__}")
+    return function
+
+
+class Caller:
+    """Turns what a function raises into failures. A wrong kind of result is an `InputError`."""
+
+    def __init__(self, function: FunctionLike) -> None:
+        self._function = load_function(function)
+
+    def ready(self) -> None:
+        """Returns once a worker has started, which must not count against a call's timeout."""
+
+    def call(self, argument: Any, rows: int | None) -> list[Outcome]:
+        """Evaluate one point or, if vectorised, `rows` of them."""
+        function, started = self._function, time.perf_counter()
+        try:
+            result = function(**argument) if type(argument) is dict else function(argument)
+        except (Exception, SystemExit) as cause:
+            failure = RunError.caused_by(cause, "the function")
+            return failed(failure, time.perf_counter() - started, rows)
+        seconds = time.perf_counter() - started
+        if rows is None:
+            return [
+                _outcome(result if isinstance(result, float) else _numbers(result, 1)[0], seconds)
+            ]
+        return [_outcome(value, seconds / rows) for value in _numbers(result, rows)]
+
+    def close(self) -> None:
+        pass
+
+
+def failed(failure: RunError, seconds: float, rows: int | None) -> list[Outcome]:
+    rows = rows or 1
+    return [Outcome(math.nan, seconds / rows, failure)] * rows
+
+
+def _outcome(value: float, seconds: float) -> Outcome:
+    if math.isfinite(value):
+        return Outcome(float(value), seconds)
+    return Outcome(math.nan, seconds, RunError(f"the function returned {value}"))
+
+
+def _numbers(result: Any, count: int) -> list[float]:
+    try:
+        if (
+            hasattr(result, "__float__")
+            and count == 1
+            and not isinstance(result, np.ndarray | np.generic)
+        ):
+            return [float(result)]  # an int, a Fraction, a tensor
+        values = np.asarray(result)
+        if values.dtype.kind in "biuf" and values.size == count:
+            numbers: list[float] = values.astype(np.float64).ravel().tolist()
+            return numbers
+    except (TypeError, ValueError, OverflowError):
+        pass
+    wanted = "a number" if count == 1 else f"{count} numbers, one for each point"
+    raise InputError(
+        f"the function must return {wanted}, but returned {reprlib.repr(result)} "
+        f"({type(result).__name__})"
+    )
