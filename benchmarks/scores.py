@@ -20,6 +20,7 @@ import genegate
 
 RESULTS = Path(__file__).parent / "results"
 MUJOCO = ["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "InvertedPendulum-v5"]
+STRATEGIES = ["cma-es", "heuristic-es", "simple-es", "ars", "openai-es"]
 
 
 class Suite(NamedTuple):
@@ -42,6 +43,12 @@ SUITES = {
     "g2n-mujoco": Suite(
         MUJOCO,
         {algo: {"preset": "g2n-mujoco", "steps": 1_000_000} for algo in ("ppo", "g2ppo")},
+        seeds=3,
+    ),
+    "ars": Suite(["Swimmer-v5"], {"ars": {"steps": 2_000_000}}, seeds=3),
+    "strategies": Suite(
+        ["CartPole-v1", "HalfCheetah-v5"],
+        {algo: {"steps": 500_000} for algo in STRATEGIES},
         seeds=3,
     ),
 }

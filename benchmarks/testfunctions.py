@@ -2,6 +2,9 @@
 
 import numpy as np
 
+SIGMA = 2.0
+TARGET = 1e-8
+
 
 def _ramp(z):
     return np.linspace(0, 1, z.shape[-1])

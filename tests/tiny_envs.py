@@ -109,3 +109,20 @@ class Faulty(Counter):
                 print("chatter")
                 os.write(1, b"chatter from C\n")
         return observation, reward, *rest
+
+
+class Recall(gymnasium.Env):
+    """Shows a bit once, and pays 1 for naming it some steps later. Guessing scores a half."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bit, self.wait = int(self.np_random.integers(2)), int(self.np_random.integers(3, 7))
+        return np.array([2 * self.bit - 1], np.float32), {}
+
+    def step(self, action):
+        self.wait -= 1
+        over = self.wait == 0
+        return np.zeros(1, np.float32), float(over and action == self.bit), over, False, {}

@@ -19,6 +19,7 @@ _MOST_VALUES_IN_A_GENERATION = 2**24
 _GENERATIONS_BETWEEN_STOP_CHECKS = 5  # a check costs a fifth of a small generation
 _ROUNDING = 2**-46
 _HOPELESS = 1e-6
+_WIDENING, _WIDEST = 1.3, 1000
 
 _OPTIONS = {
     "verbose": -10,  # also keeps it from obeying a cma_signals.in in the working folder
@@ -31,6 +32,9 @@ _OPTIONS = {
     "tolfun": 0,
     "tolfunhist": 0,
 }
+# On a function with one basin these save a tenth to a third of the evaluations. Restarts, which
+# are for the other functions, do without them.
+_BOLD_OPTIONS = {"CMA_mirrors": True, "CMA_rankone": 1.5, "CMA_rankmu": 1.5}
 
 
 def _pycma() -> Any:
@@ -86,9 +90,11 @@ class CMAES(Strategy):
 
     def _begin_run(self, centre: np.ndarray) -> None:
         options = self._options | {"popsize": self._population}
-        if not (self._noisy or self.restarts):
-            # Mirroring the worst candidates saves up to a third of the evaluations on one peak.
-            options["CMA_mirrors"] = True
+        if self._noisy:
+            # pycma's other rule, its choice in many dimensions, trusts just two scores.
+            options["AdaptSigma"] = _pycma().sigma_adaptation.CMAAdaptSigmaCSA
+        elif not self.restarts:
+            options |= _BOLD_OPTIONS
         with warnings.catch_warnings(action="ignore"):
             self._run = _pycma().CMAEvolutionStrategy(
                 self._padded(centre), self._first_sigma, options
@@ -108,7 +114,9 @@ class CMAES(Strategy):
         losses = losses[-len(self._solutions) :]
         best, worst = losses.min(), losses.max()
         if self._noisy and best == worst:
-            return  # ranking ties would walk a solved policy away at random
+            # Ranking ties would walk the centre away at random. Look further from it instead.
+            self._run.sigma = min(self._run.sigma * _WIDENING, self._first_sigma * _WIDEST)
+            return
         self._best = min(self._best, best)
         self._recent_bests.append(best)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):

@@ -82,11 +82,16 @@ _STRATEGIES = {
 }
 
 
-def _strategies_for(job: type[Settings], **defaults: Any) -> dict[str, Algorithm]:
-    return {
-        name: Algorithm((job, *parts), {**defaults, **own})
-        for name, (parts, own) in _STRATEGIES.items()
-    }
+# Episode scores are noisy and dear, which calls for more candidates and for longer steps.
+_POLICY_SEARCH_DEFAULTS: dict[str, dict[str, Any]] = {
+    "heuristic-es": {"schedule": "h3"},
+    "ars": {"step_size": 0.5},
+    "openai-es": {"step_size": 0.3},
+}
+
+
+def _strategies_for(job: type[Settings]) -> dict[str, Algorithm]:
+    return {name: Algorithm((job, *parts), own) for name, (parts, own) in _STRATEGIES.items()}
 
 
 _A2C_DEFAULTS = {"horizon": 32, "optimizer": "rmsprop", "learning_rate": 1e-3}
@@ -97,7 +102,12 @@ TRAIN = Catalogue(
         "g2ac": Algorithm((GatedSettings,), _A2C_DEFAULTS),
         "ppo": Algorithm((PPOSettings,), {}),
         "a2c": Algorithm((GradientSettings,), _A2C_DEFAULTS),
-        **_strategies_for(PolicySearchSettings, population=16, hidden=(16,)),
+        **{
+            name: Algorithm(
+                parts, {"population": 16, "hidden": (16,), **_POLICY_SEARCH_DEFAULTS.get(name, {})}
+            )
+            for name, (parts, _) in _strategies_for(PolicySearchSettings).items()
+        },
     }
 )
 MINIMIZE = Catalogue(_strategies_for(MinimizeSettings))
