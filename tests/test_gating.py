@@ -7,7 +7,7 @@ from tiny_envs import Counter, Echo
 import genegate
 from genegate.evolution.chromosomes import next_generation, random_population
 from genegate.learners.gating import FitnessTable, GatedPhases, PhaseLengths
-from genegate.rollout.horizons import Ending
+from genegate.rollout.steps import Ending
 from genegate.settings.algorithms import train_settings
 
 

@@ -9,20 +9,37 @@ from tiny_envs import Aim, Counter, Echo, Treadmill
 import genegate
 from genegate.learners import actor_critic
 from genegate.learners.actor_critic import ActorCritic
+from genegate.learners.experience import collected_from
 from genegate.learners.setup import fresh_policy
+from genegate.learners.update import Update
+from genegate.policy.network import Network
 from genegate.policy.policy import Blueprint
+from genegate.rollout.environments import env_source
 from genegate.rollout.horizons import Actors
 from genegate.settings.algorithms import train_settings
 
 GRADIENT_ALGORITHMS = ["ppo", "a2c", "g2ppo", "g2ac"]
 
 
-def learner_on(build, algo, **given):
-    settings, env = train_settings(algo, None, given), build()
-    policy = fresh_policy(env, settings)
-    blueprint, parameters = policy.blueprint, policy.parameters
-    actors = Actors(build, blueprint, 0, range(settings.actors))
-    return ActorCritic(blueprint, parameters, settings), actors, blueprint, parameters
+class Bench:
+    """A learner and its actors, to be driven by hand."""
+
+    def __init__(self, build, algo, **given):
+        settings, facts = train_settings(algo, None, given), env_source(build).probe()
+        policy, self.steps = fresh_policy(facts, settings), settings.horizon
+        self.network, self.start = policy.blueprint.network, policy.parameters
+        critic = Network.of(policy.blueprint.observations.size, settings.hidden, 1)
+        self.learner = ActorCritic(Update(policy.blueprint, critic, settings), self.start)
+        self.actors = Actors(build, policy.blueprint, 0, range(settings.actors))
+
+    def play(self, parameters):
+        return collected_from(self.actors.play(parameters, self.steps), None).experience
+
+    def train(self, updates, learning_rate):
+        parameters = self.start
+        for _ in range(updates):
+            parameters = self.learner.learn(parameters, self.play(parameters), learning_rate)
+        return parameters
 
 
 @pytest.mark.parametrize("algo", GRADIENT_ALGORITHMS)
@@ -45,20 +62,18 @@ def test_tiny_and_huge_values_are_learnt_too(sizes):
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 1), ("both", 1), ("truncated", 2)])
 def test_the_critic_bootstraps_at_a_time_limit_and_not_at_a_true_ending(ending, value):
     # One step pays 1. If the world would go on, that is worth 1 / (1 - gamma).
-    learner, actors, _, parameters = learner_on(
+    bench = Bench(
         lambda: Treadmill(1, ending), "a2c", gamma=0.5, horizon=2, normalize_rewards=False
     )
-    for _ in range(400):
-        parameters = learner.learn(parameters, actors.play(parameters, 2), 2e-3)
-    estimate = learner._update._values(learner._state.critic.weights, np.zeros((1, 1), "f"))
+    bench.train(400, 1e-3)
+    learner = bench.learner
+    estimate = learner._update._values(learner._state.critic.weights, np.ones((1, 1), "f"))
     assert estimate[0] == pytest.approx(value, abs=0.1)
 
 
 def test_a_time_limit_bootstraps_from_the_last_observation_and_not_the_next_episodes():
-    learner, actors, _, parameters = learner_on(
-        lambda: Counter(3, "truncated"), "a2c", actors=1, horizon=4
-    )
-    batch = learner._batch(actors.play(parameters, 4), lambda x: x, None, 0)
+    bench = Bench(lambda: Counter(3, "truncated"), "a2c", actors=1, horizon=4)
+    batch = bench.play(bench.start)
     assert batch.inputs.ravel().tolist() == [0, 1, 2, 0]
     assert batch.next_inputs.ravel().tolist() == [1, 2, 3, 1]
     assert batch.ended.ravel().tolist() == [False, False, True, False]
@@ -75,21 +90,18 @@ def test_a_time_limit_bootstraps_from_the_last_observation_and_not_the_next_epis
     ],
 )
 def test_a_minibatch_of_one_stays_finite_and_learns(sizes):
-    learner, actors, _, start = learner_on(Aim, "ppo", **sizes)
-    parameters = start
-    for _ in range(5):
-        parameters = learner.learn(parameters, actors.play(parameters, sizes["horizon"]), 1e-3)
+    bench = Bench(Aim, "ppo", **sizes)
+    start, parameters = bench.start, bench.train(5, 1e-3)
     assert np.isfinite(parameters.weights).all()
     assert (parameters.weights != start.weights).any()
 
 
 @pytest.mark.parametrize("algo", ["g2ppo", "g2ac"])
 def test_a_closed_genes_unit_gets_no_gradient_whichever_gate_acted(algo):
-    learner, actors, blueprint, start = learner_on(Aim, algo, hidden=(8, 6), horizon=16)
-    elite = np.array([1, 0, 1, 1, 0, 1], bool)
-    horizon = actors.play(start._replace(gate=np.ones((8, 6), bool)), 16)
-    after = learner.learn(start._replace(gate=elite), horizon, 1e-2)
-    _, hidden, output = blueprint.network.unflatten(after.weights != start.weights)
+    bench, elite = Bench(Aim, algo, hidden=(8, 6), horizon=16), np.array([1, 0, 1, 1, 0, 1], bool)
+    experience = bench.play(bench.start._replace(gate=np.ones((8, 6), bool)))
+    after = bench.learner.learn(bench.start._replace(gate=elite), experience, 1e-2)
+    _, hidden, output = bench.network.unflatten(after.weights != bench.start.weights)
     np.testing.assert_array_equal(hidden["weight"].any(axis=0), elite)
     np.testing.assert_array_equal(hidden["bias"][0], elite)
     np.testing.assert_array_equal(output["weight"].any(axis=1), elite)
@@ -99,11 +111,9 @@ def test_updating_the_networks_on_two_threads_gives_what_one_call_does(monkeypat
     results = []
     for threshold, calls in ((1, 2), (10**9, 1)):
         monkeypatch.setattr(actor_critic, "_SAMPLES_WORTH_A_THREAD", threshold)
-        learner, actors, _, parameters = learner_on(Aim, "ppo", horizon=16)
-        for _ in range(3):
-            parameters = learner.learn(parameters, actors.play(parameters, 16), 1e-3)
-        assert len(learner._compiled) == calls
-        results.append(parameters.weights)
+        bench = Bench(Aim, "ppo", horizon=16)
+        results.append(bench.train(3, 1e-3).weights)
+        assert len(bench.learner._compiled) == calls
     np.testing.assert_allclose(*results, atol=1e-5)
 
 

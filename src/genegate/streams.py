@@ -18,6 +18,7 @@ class Stream(IntEnum):
     EPISODE_ACTIONS = 7
     CANDIDATES = 8
     GENERATION_EPISODES = 9
+    BATCHED_ACTIONS = 10
 
 
 def stream(seed: int, purpose: Stream, index: int = 0) -> np.random.Generator:

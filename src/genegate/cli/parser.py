@@ -147,10 +147,10 @@ def _as_typed(value: Any) -> str:
 def _setting_flag(group: Any, name: str, field: FieldInfo, default: str) -> None:
     """Values stay text here: the settings' own validation converts them."""
     options: dict[str, Any] = {"metavar": "X"}
-    if field.annotation is bool:
+    if name in ("stochastic", "vectorized"):  # switches, which may stand before a name
+        options, default = {"action": "store_true"}, ""
+    elif field.annotation is bool:
         options = {"metavar": "true|false", "nargs": "?", "const": True}
-        if name in ("stochastic", "vectorized"):  # switches, which may stand before a name
-            options, default = {"action": "store_true"}, ""
     elif get_origin(field.annotation) is Literal:
         options = {"metavar": "|".join(get_args(field.annotation))}
     text = f"{field.description} (default: {default})" if default else field.description

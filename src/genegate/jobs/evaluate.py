@@ -37,7 +37,7 @@ def evaluate(
     episodes: int = SCORING_EPISODES,
     seed: int = SCORING_SEED,
     *,
-    stochastic: bool = False,
+    stochastic: bool | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     workers: int = 1,
 ) -> Evaluation:

@@ -75,12 +75,13 @@ def train(
     """
     started = time.perf_counter()
     saved = None if init is None else as_policy(init)
-    checked = _settings(algo, preset, settings, saved)
+    _settings(algo, preset, settings, saved, {})  # before an environment is built
     path = None if out is None else Path(out).expanduser()
     if path is not None:
         check_unused(path)
     source = env_source(env, env_kwargs)
     facts = source.probe()
+    checked = _settings(algo, preset, settings, saved, setup.defaults_for(facts, algo))
     start = saved or setup.fresh_policy(facts, checked)
     blueprint = start.blueprint
     blueprint.check_fits(facts.observation_space, facts.action_space)
@@ -128,16 +129,20 @@ def train(
 
 
 def _settings(
-    algo: str, preset: str | None, given: dict[str, Any], saved: Policy | None
+    algo: str,
+    preset: str | None,
+    given: dict[str, Any],
+    saved: Policy | None,
+    defaults: dict[str, Any],
 ) -> TrainSettings:
     if saved is None:
-        return train_settings(algo, preset, given)
+        return train_settings(algo, preset, given, defaults)
     inherited = {
         name: value
         for name, value in setup.inherited_settings(saved).items()
         if name in TRAIN[algo].fields
     }
-    checked = train_settings(algo, preset, inherited | given)
+    checked = train_settings(algo, preset, inherited | given, defaults)
     for name, value in inherited.items():
         if getattr(checked, name) != value:
             raise InputError(f"{name} cannot be {given[name]!r}: the policy in init has {value!r}")

@@ -20,10 +20,15 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def compile_all(functions: Sequence[Callable[..., Any]], *example: Any) -> list[Callable[..., Any]]:
-    """Compile each function for arguments shaped like `example`, and for no others."""
+def compile_all(
+    functions: Sequence[Callable[..., Any]], *example: Any, donate: int | None = None
+) -> list[Callable[..., Any]]:
+    """Compile each function for arguments shaped like `example`, and for no others.
+
+    The argument at `donate` is used up by a call, which may write its results over it.
+    """
     options = _CPU_OPTIONS if on_cpu() else {}
-    lowered = [jax.jit(function).lower(*example) for function in functions]
+    lowered = [jax.jit(function, donate_argnums=donate).lower(*example) for function in functions]
     with _cache(), ThreadPoolExecutor() as threads:
         return list(threads.map(lambda each: each.compile(compiler_options=options), lowered))
 

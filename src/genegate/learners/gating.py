@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genegate.evolution.chromosomes import next_generation, random_population
-from genegate.rollout.horizons import Ending
+from genegate.rollout.steps import Ending
 from genegate.settings.gradient import GatedSettings
 from genegate.streams import Stream, stream
 

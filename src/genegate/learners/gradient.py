@@ -1,22 +1,25 @@
 """The loop of PPO and A2C, which gated phases turn into G2PPO and G2AC."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
+from genegate.learners.experience import Collector, WorkerCollector
 from genegate.learners.gating import GatedPhases
 from genegate.learners.trainer import Value
+from genegate.policy.network import Network
 from genegate.policy.policy import Parameters
 from genegate.rollout.arena import Arena
 from genegate.settings.gradient import GatedSettings, GradientSettings
+
+if TYPE_CHECKING:
+    from genegate.learners.actor_critic import ActorCritic
 
 
 class GradientTrainer:
     def __init__(
         self, arena: Arena, settings: GradientSettings, start: Parameters, trained: bool
     ) -> None:
-        # JAX takes a second to import: here, that overlaps with the workers' start.
-        from genegate.learners.actor_critic import ActorCritic
-
-        self._arena = arena
         self._settings = settings
         self._phases: GatedPhases | None = None
         self.parameters = start
@@ -29,16 +32,16 @@ class GradientTrainer:
                     np.ones(genes, bool) if start.gate is None else start.gate
                 )
             self.parameters = self.parameters._replace(gate=self._phases.elite)
-        self._learner = ActorCritic(arena.blueprint, self.parameters, settings)
-        arena.seat_actors(settings.actors, settings.seed)
+        self._learner, self._collector = _learner_and_collector(arena, settings, self.parameters)
 
     def advance(self) -> list[float]:
         settings, phases, parameters = self._settings, self._phases, self.parameters
         gates = phases.acting_gates if phases else None
-        horizon = self._arena.play_horizon(parameters, settings.horizon, gates)
+        horizon = self._collector.collect(parameters, gates)
         if phases is None or phases.learning:
             learning_rate = settings.learning_rate * (1 - self.steps / settings.steps)
-            parameters = self._learner.learn(parameters, horizon, learning_rate)
+            parameters = parameters._replace(moments=horizon.moments)
+            parameters = self._learner.learn(parameters, horizon.experience, learning_rate)
         if phases is not None:
             phases.observe(horizon.rewards, horizon.endings)
             parameters = parameters._replace(gate=phases.elite)
@@ -49,3 +52,24 @@ class GradientTrainer:
     def metrics(self) -> dict[str, Value]:
         learnt = {name: float(value) for name, value in self._learner.metrics.items()}
         return {**(self._phases.metrics() if self._phases else {}), **learnt}
+
+
+def _learner_and_collector(
+    arena: Arena, settings: GradientSettings, start: Parameters
+) -> tuple["ActorCritic", Collector]:
+    # JAX takes a second to import: here, that overlaps with the workers' start.
+    from genegate.learners.actor_critic import ActorCritic
+    from genegate.learners.compilation import on_cpu
+    from genegate.learners.pixels import PixelCollector, SharedUpdate
+    from genegate.learners.trunk import Trunk
+    from genegate.learners.update import Update
+
+    blueprint, network = arena.blueprint, arena.blueprint.network
+    if network.convolutional:
+        trunk = Trunk(network, on_cpu())
+        shared = SharedUpdate(blueprint, Network.of(network.genes, (), 1), settings, trunk)
+        stepper = arena.stepper(settings.actors, settings.seed)
+        return ActorCritic(shared, start), PixelCollector(stepper, blueprint, trunk, settings)
+    apart = Update(blueprint, Network.of(blueprint.observations.size, settings.hidden, 1), settings)
+    collector = WorkerCollector(arena, settings.actors, settings.horizon, settings.seed)
+    return ActorCritic(apart, start), collector

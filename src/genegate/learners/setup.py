@@ -1,5 +1,6 @@
 """From settings and an environment's spaces to a first policy, and the trainer for it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from genegate.evolution.strategies import population_size
 from genegate.learners.gradient import GradientTrainer
 from genegate.learners.policy_search import PolicySearch
 from genegate.learners.trainer import Trainer
+from genegate.policy.images import dense_width, pixels_of
 from genegate.policy.normaliser import Moments
 from genegate.policy.policy import Blueprint, Parameters, Policy
 from genegate.rollout.arena import Arena
 from genegate.rollout.environments import EnvFacts
+from genegate.settings.algorithms import image_defaults
 from genegate.settings.gradient import GradientSettings
 from genegate.settings.jobs import PolicySearchSettings, TrainSettings
 from genegate.settings.strategies import StrategySettings
@@ -20,6 +23,12 @@ from genegate.streams import Stream, stream
 
 MAX_BATCH_VALUES = 2**28
 _EVOLVED_LOG_STD = -1.0  # evolution learns none, but `stochastic` and `init` need one
+
+
+def defaults_for(facts: EnvFacts, algo: str) -> dict[str, Any]:
+    """The defaults that depend on what the environment shows."""
+    pixels = pixels_of(facts.observation_space)
+    return image_defaults(algo, dense_width(pixels), bool(facts.atari_repeat)) if pixels else {}
 
 
 def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
@@ -35,6 +44,10 @@ def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
     gain, log_std = 0.0, _EVOLVED_LOG_STD
     if isinstance(settings, GradientSettings):
         gain, log_std = 0.01, settings.initial_log_std
+    if facts.atari_repeat:
+        # The likeliest action can leave a game waiting for ever, so the papers score by sampling.
+        sampled = isinstance(settings, GradientSettings)
+        blueprint = replace(blueprint, atari_repeat=facts.atari_repeat, sampled=sampled)
     observations = blueprint.observations
     normalised = settings.normalize_observations and observations.continuous
     parameters = Parameters(
@@ -49,7 +62,7 @@ def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
 def inherited_settings(policy: Policy) -> dict[str, Any]:
     """The settings that a saved policy fixes for a run that starts from it."""
     blueprint = policy.blueprint
-    hidden = tuple(layer.outputs for layer in blueprint.network.layers[:-1])
+    hidden = blueprint.network.hidden
     kind = "lstm" if blueprint.network.recurrent else "mlp" if hidden else "linear"
     inherited: dict[str, Any] = {"policy": kind, "scale_actions": blueprint.scale_actions}
     if blueprint.observations.continuous:
@@ -64,6 +77,8 @@ def checked_parallelism(blueprint: Blueprint, settings: TrainSettings) -> int:
     assert isinstance(settings, GradientSettings)
     if blueprint.network.recurrent:
         raise InputError("only the evolution strategies can train an lstm policy")
+    if blueprint.observations.pixels and not blueprint.network.convolutional:
+        raise InputError("only the evolution strategies can train a linear policy on images")
     width = max(blueprint.observations.size, blueprint.actions.size, *settings.hidden)
     if settings.batch_size * width > MAX_BATCH_VALUES:
         raise InputError(

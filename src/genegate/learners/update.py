@@ -17,19 +17,16 @@ from genegate.learners.advantages import (
     scaled_rewards,
     standardised,
 )
-from genegate.policy.network import Array, Network
+from genegate.learners.experience import Experience
+from genegate.policy.layers import Array
+from genegate.policy.network import Network, Tensors
 from genegate.policy.normaliser import Moments
 from genegate.policy.policy import Blueprint
 from genegate.settings.gradient import GradientSettings, PPOSettings
 
 
 class Batch(NamedTuple):
-    inputs: Array  # [steps, actors, size]: normalised observations
-    next_inputs: Array  # the same after the step; at a time limit, the episode's last
-    samples: Array  # [steps, actors, outputs]
-    rewards: Array  # [steps, actors]
-    terminated: Array  # [steps, actors]: a true ending
-    ended: Array  # [steps, actors]: a true ending or a time limit
+    experience: Experience
     gate: Array | None  # [genes]: the elite's, whichever gate acted
     minibatches: Array | None  # [gradient steps, samples] indices; None for one step on all
     learning_rate: Array
@@ -44,7 +41,7 @@ class Fitted(NamedTuple):
 
 class State(NamedTuple):
     actor: Fitted  # the network's weights, then the log standard deviations
-    critic: Fitted
+    critic: Fitted | None  # None where it is part of `actor`
     reward_scale: RewardScale
 
 
@@ -53,54 +50,70 @@ Metrics = dict[str, Array]
 
 @dataclass(frozen=True)
 class Update:
+    """Actor and critic are networks apart, and each clips its own gradient."""
+
     blueprint: Blueprint
     critic: Network
     settings: GradientSettings
 
     def initial_state(self, actor_weights: np.ndarray, critic_weights: np.ndarray) -> State:
-        def fitted(weights: np.ndarray) -> Fitted:
-            # Both optimisers start from zeros; making them in NumPy saves compiling for it.
-            shapes = jax.eval_shape(self._optimiser.init, weights)
-            return Fitted(weights, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes))
-
-        returns: Array = np.zeros(self.settings.actors, np.float32)
-        scale = RewardScale(returns, Moments(*np.array([0, 0, 1], np.float32)))
-        return State(fitted(actor_weights), fitted(critic_weights), scale)
+        return State(self._fitted(actor_weights), self._fitted(critic_weights), self._no_scale())
 
     def __call__(self, state: State, batch: Batch) -> tuple[State, Metrics, Metrics]:
         """The next state, the actor's metrics and the critic's."""
-        settings = self.settings
-        scale, rewards = state.reward_scale, batch.rewards
-        if settings.normalize_rewards:
-            scale, rewards = scaled_rewards(scale, rewards, batch.ended, settings.gamma)
-        values = self._values(state.critic.weights, batch.inputs)
-        advantages = generalised_advantages(
-            rewards,
-            values,
-            self._values(state.critic.weights, batch.next_inputs),
-            batch.terminated,
-            batch.ended,
-            settings.gamma,
-            settings.gae_lambda,
-        )
-        inputs, samples, returns, advantages = (
-            array.reshape(settings.batch_size, *array.shape[2:])
-            for array in (batch.inputs, batch.samples, values + advantages, advantages)
-        )
+        assert state.critic is not None
+        experience, weights = batch.experience, state.critic.weights
+        values = (self._values(weights, x) for x in (experience.inputs, experience.next_inputs))
+        scale, returns, advantages, critic_metrics = self._targets(state, experience, *values)
+        inputs, samples = self._flat((experience.inputs, experience.samples))
         old_log_probs, entropy = self._judge(state.actor.weights, batch.gate, inputs, samples)
-        if isinstance(settings, PPOSettings) and settings.batch_size > 1:
-            advantages = standardised(advantages)
 
         def actor_loss(weights: Array, *minibatch: Array) -> Array:
-            return self.actor_loss(weights, batch.gate, *minibatch)
+            return self._actor_loss(weights, batch.gate, *minibatch)
 
         actor_data = (inputs, samples, old_log_probs, advantages)
         actor = self._fit(state.actor, actor_loss, actor_data, batch)
         critic = self._fit(state.critic, self._critic_loss, (inputs, returns), batch)
-        critic_metrics = {"value_loss": losses.value_loss(values.ravel(), returns)}
         return State(actor, critic, scale), {"entropy": entropy}, critic_metrics
 
-    def actor_loss(
+    def _fitted(self, weights: np.ndarray) -> Fitted:
+        # Both optimisers start from zeros; making them in NumPy saves compiling for it.
+        shapes = jax.eval_shape(self._optimiser.init, weights)
+        return Fitted(weights, jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), shapes))
+
+    def _no_scale(self) -> RewardScale:
+        returns: Array = np.zeros(self.settings.actors, np.float32)
+        return RewardScale(returns, Moments(*np.array([0, 0, 1], np.float32)))
+
+    def _flat(self, arrays: Any) -> Any:
+        """From [steps, actors, ...] to [samples, ...]."""
+        return jax.tree.map(lambda x: x.reshape(self.settings.batch_size, *x.shape[2:]), arrays)
+
+    def _targets(
+        self, state: State, experience: Experience, values: Array, next_values: Array
+    ) -> tuple[RewardScale, Array, Array, Metrics]:
+        """The next reward scale, each sample's return and advantage, and the critic's metrics."""
+        settings, scale, rewards = self.settings, state.reward_scale, experience.rewards
+        if settings.clip_rewards:
+            rewards = jnp.sign(rewards)
+        if settings.normalize_rewards:
+            scale, rewards = scaled_rewards(scale, rewards, experience.ended, settings.gamma)
+        advantages = generalised_advantages(
+            rewards,
+            values,
+            next_values,
+            experience.terminated,
+            experience.ended,
+            settings.gamma,
+            settings.gae_lambda,
+        )
+        returns = values + advantages
+        if isinstance(settings, PPOSettings) and settings.batch_size > 1:
+            advantages = standardised(advantages)
+        metrics = {"value_loss": losses.value_loss(values, returns)}
+        return scale, returns.ravel(), advantages.ravel(), metrics
+
+    def _actor_loss(
         self,
         weights: Array,
         gate: Array | None,
@@ -128,10 +141,13 @@ class Update:
     ) -> tuple[Array, Array]:
         """The samples' log probabilities, and the policy's mean entropy."""
         network, actions = self.blueprint.network, self.blueprint.actions
-        outputs = network.apply(jnp, network.unflatten(weights), inputs, gate)
-        log_std = weights[network.size :]
+        outputs = self._outputs(network.unflatten(weights), gate, inputs)
+        log_std = weights[network.size : network.size + actions.spreads]
         log_probs = actions.log_prob(jnp, outputs, log_std, samples)
         return log_probs, actions.entropy(jnp, outputs, log_std)
+
+    def _outputs(self, tensors: Tensors, gate: Array | None, inputs: Array) -> Array:
+        return self.blueprint.network.apply(jnp, tensors, inputs, gate)
 
     def _values(self, weights: Array, inputs: Array) -> Array:
         return self.critic.apply(jnp, self.critic.unflatten(weights), inputs)[..., 0]
@@ -145,8 +161,8 @@ class Update:
             return Fitted(fitted.weights - batch.learning_rate * direction, optimiser)
 
         def step(fitted: Fitted, indices: Array) -> tuple[Fitted, None]:
-            rows = (array.at[indices].get(mode="promise_in_bounds") for array in data)
-            return descend(fitted, tuple(rows)), None
+            rows = jax.tree.map(lambda x: x.at[indices].get(mode="promise_in_bounds"), data)
+            return descend(fitted, rows), None
 
         if batch.minibatches is None:
             return descend(start, data)

@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.errors import InputError
-from genegate.policy.network import Array
+from genegate.policy.layers import Array
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 # Bounds this wide stand for "unbounded", as the largest float32 does in many environments.

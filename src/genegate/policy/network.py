@@ -9,82 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from types import ModuleType
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
-Array = Any  # of NumPy or of JAX
+from genegate.policy.images import convolutions
+from genegate.policy.layers import LSTM, Array, Conv, Dense, Layer, Pixels
+
 Tensors = list[dict[str, Array]]  # for each layer, its arrays by name
-
-
-def orthogonal(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
-    q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
-    q *= np.sign(np.diag(r))  # makes the draw uniform over orthogonal matrices
-    return q if rows >= columns else q.T
-
-
-@dataclass(frozen=True)
-class Dense:
-    kind: ClassVar[str] = "dense"
-
-    inputs: int
-    outputs: int
-    activation: Literal["tanh"] | None = None
-
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {"weight": (self.inputs, self.outputs), "bias": (1, self.outputs)}
-
-    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
-        weight = gain * orthogonal(rng, self.inputs, self.outputs)
-        return {"weight": weight, "bias": np.zeros(self.shapes["bias"])}
-
-    def apply(
-        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
-    ) -> tuple[Array, None]:
-        x = x @ tensors["weight"]
-        x += tensors["bias"]
-        return xp.tanh(x) if self.activation else x, None
-
-
-@dataclass(frozen=True)
-class LSTM:
-    """Its columns are the input, forget and output gates, then the candidate."""
-
-    kind: ClassVar[str] = "lstm"
-
-    inputs: int
-    outputs: int
-
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        columns = 4 * self.outputs
-        return {"weight": (self.inputs + self.outputs, columns), "bias": (1, columns)}
-
-    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
-        units = self.outputs
-        blocks = [[orthogonal(rng, rows, units) for _ in range(4)] for rows in (self.inputs, units)]
-        bias = np.zeros(self.shapes["bias"])
-        bias[:, units : 2 * units] = 2  # so that it starts by remembering
-        return {"weight": np.block(blocks), "bias": bias}
-
-    def apply(
-        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
-    ) -> tuple[Array, Array]:
-        """`state` [..., 2 * outputs] is the last output, then the cell; None stands for zeros."""
-        units = self.outputs
-        if state is None:
-            state = xp.zeros((*x.shape[:-1], 2 * units), x.dtype)
-        sums = xp.concatenate([x, state[..., :units]], axis=-1) @ tensors["weight"]
-        sums += tensors["bias"]
-        gates = 0.5 + 0.5 * xp.tanh(0.5 * sums[..., : 3 * units])  # a sigmoid that cannot overflow
-        admit, keep, show = (gates[..., i * units : (i + 1) * units] for i in range(3))
-        cell = keep * state[..., units:] + admit * xp.tanh(sums[..., 3 * units :])
-        output = show * xp.tanh(cell)
-        return output, xp.concatenate([output, cell], axis=-1)
-
-
-Layer = Dense | LSTM
 Memory = list[Array | None]  # for each layer, its state
 
 
@@ -93,16 +25,28 @@ class Network:
     layers: tuple[Layer, ...]
 
     @classmethod
-    def mlp(cls, inputs: int, hidden: Sequence[int], outputs: int) -> "Network":
+    def of(
+        cls, inputs: int | Pixels, hidden: Sequence[int], outputs: int, recurrent: bool = False
+    ) -> "Network":
+        """Convolutions come first for an image, unless there is no `hidden` layer at all."""
+        layers: list[Layer] = []
+        if isinstance(inputs, Pixels):
+            layers = convolutions(inputs) if hidden else [inputs]
+            inputs = layers[-1].outputs
         widths = [inputs, *hidden]
-        body = (Dense(*pair, "tanh") for pair in pairwise(widths))
-        return cls((*body, Dense(widths[-1], outputs)))
+        activation: Literal["relu", "tanh"] = "relu" if layers else "tanh"
+        layers += [Dense(*pair, activation) for pair in pairwise(widths)]
+        if recurrent:
+            layers[-1] = LSTM(*widths[-2:])
+        return cls((*layers, Dense(widths[-1], outputs)))
 
-    @classmethod
-    def lstm(cls, inputs: int, hidden: Sequence[int], outputs: int) -> "Network":
-        """An MLP whose last hidden layer is recurrent."""
-        *before, last, head = cls.mlp(inputs, hidden, outputs).layers
-        return cls((*before, LSTM(last.inputs, last.outputs), head))
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return tuple(layer.outputs for layer in self.layers[:-1] if isinstance(layer, Dense | LSTM))
+
+    @property
+    def convolutional(self) -> bool:
+        return any(isinstance(layer, Conv) for layer in self.layers)
 
     @property
     def recurrent(self) -> bool:

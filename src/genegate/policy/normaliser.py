@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genegate.policy.network import Array
+from genegate.policy.layers import Array
 
 CLIP = 10.0
 _LOWEST, _HIGHEST = np.array(-CLIP), np.array(CLIP)

@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.errors import InputError
+from genegate.policy.images import pixels_of
+from genegate.policy.layers import Pixels
 
 
 class ObservationCodec(Protocol):
@@ -16,6 +18,7 @@ class ObservationCodec(Protocol):
     size: int
     dtype: np.dtype[Any]
     continuous: bool  # whether standardising helps
+    pixels: Pixels | None  # the input layer, for an image
 
     def write(self, observation: Any, row: np.ndarray) -> None:
         """Copy an observation into `row` [size], so the environment may reuse its array."""
@@ -25,12 +28,13 @@ class ObservationCodec(Protocol):
 
 
 class BoxObservations:
-    continuous = True
-
     def __init__(self, space: spaces.Box) -> None:
         self.space = space
         self.size = math.prod(space.shape)
-        self.dtype = np.result_type(space.dtype, np.float32)
+        self.pixels = pixels_of(space)
+        self.continuous = self.pixels is None
+        small = self.pixels is not None and space.dtype == np.uint8
+        self.dtype = np.result_type(space.dtype, np.uint8 if small else np.float32)
 
     def write(self, observation: Any, row: np.ndarray) -> None:
         values = np.asarray(observation)
@@ -48,6 +52,7 @@ class DiscreteObservations:
     """One-hot."""
 
     continuous = False
+    pixels: Pixels | None = None
     dtype: np.dtype[Any] = np.dtype(np.float32)
 
     def __init__(self, space: spaces.Discrete[Any]) -> None:

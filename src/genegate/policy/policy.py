@@ -12,6 +12,7 @@ from genegate.policy.actions import ActionCodec, action_codec
 from genegate.policy.network import Network
 from genegate.policy.normaliser import Moments, Normaliser
 from genegate.policy.observations import ObservationCodec, observation_codec
+from genegate.policy.screens import Screens, is_screen
 
 MAX_WEIGHTS = 100_000_000
 
@@ -22,6 +23,8 @@ class Blueprint:
     actions: ActionCodec
     scale_actions: bool
     network: Network
+    atari_repeat: int | None = None  # for an Atari game: raw screens to each action
+    sampled: bool = False  # whether scoring samples its actions, as on Atari
 
     @classmethod
     def of(
@@ -34,8 +37,9 @@ class Blueprint:
     ) -> "Blueprint":
         observations = observation_codec(observation_space)
         actions = action_codec(action_space, scale_actions)
-        build = Network.lstm if recurrent else Network.mlp
-        network = build(observations.size, hidden, actions.size)
+        network = Network.of(
+            observations.pixels or observations.size, hidden, actions.size, recurrent
+        )
         if network.size > MAX_WEIGHTS:
             raise InputError(
                 f"the network would have {network.size:,} weights, and the limit is "
@@ -85,7 +89,7 @@ class Forward:
         self._parameters = parameters
         self._memory = network.no_memory()
         self._tensors = network.unflatten(parameters.weights)
-        for tensors in self._tensors:
+        for tensors in filter(None, self._tensors):
             tensors["bias"] = for_each_row(tensors["bias"])
         self._normalise = Normaliser(parameters.moments, rows)
         gate = parameters.gate
@@ -127,6 +131,8 @@ class Policy:
         self.origin = origin
         self._forward = Forward(blueprint.network, parameters, rows=1)
         self._rng = np.random.default_rng()
+        self._screens: Screens | None = None
+        self._action: Any = None
 
     @property
     def observation_space(self) -> Space[Any]:
@@ -139,9 +145,16 @@ class Policy:
     def act(self, observation: Any, mask: Any = None, deterministic: bool = True) -> Any:
         """The likeliest action for one observation or, if not `deterministic`, a sampled one.
 
-        `mask` marks the legal actions of a Discrete space with true.
+        `mask` marks the legal actions of a Discrete space with true. An Atari policy takes either
+        preprocessed stacks or, one after another, the screens of its Gymnasium environment.
         """
         observations, actions = self.blueprint.observations, self.blueprint.actions
+        if self.blueprint.atari_repeat and is_screen(observation):
+            shape = observations.space.shape or ()
+            self._screens = self._screens or Screens(shape, self.blueprint.atari_repeat)
+            observation = self._screens.add(observation)
+            if observation is None:
+                return self._action
         row = np.empty((1, observations.size), observations.dtype)
         observations.write(observation, row[0])
         if not np.isfinite(row).all():
@@ -156,10 +169,12 @@ class Policy:
                     "a mask needs Discrete actions, one entry for each, and at least one true"
                 )
             sample[:, ~legal] = -np.inf
-        return next(iter(actions.decode(sample)))
+        self._action = next(iter(actions.decode(sample)))
+        return self._action
 
     def reset(self) -> None:
-        """Clear recurrent state. Call it at the start of each episode."""
+        """Clear recurrent state and stacked screens. Call it at the start of each episode."""
+        self._screens = None
         self._forward.forget()
 
     def __repr__(self) -> str:

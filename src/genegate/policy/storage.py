@@ -12,14 +12,15 @@ from gymnasium import Space, spaces
 
 from genegate.errors import InputError
 from genegate.policy.actions import action_codec
-from genegate.policy.network import LSTM, Dense, Layer, Network
+from genegate.policy.layers import LSTM, Conv, Dense, Layer, Pixels
+from genegate.policy.network import Network
 from genegate.policy.normaliser import Moments
 from genegate.policy.observations import observation_codec
 from genegate.policy.policy import Blueprint, Origin, Parameters, Policy
 
 FORMAT = 1
 _HEADER = "genegate"
-_LAYERS: dict[str, type[Layer]] = {Dense.kind: Dense, LSTM.kind: LSTM}
+_LAYERS: dict[str, type[Layer]] = {"dense": Dense, "lstm": LSTM, "pixels": Pixels, "conv": Conv}
 
 Arrays = dict[str, np.ndarray]
 
@@ -41,6 +42,8 @@ def policy_bytes(policy: Policy) -> bytes:
         "observation_space": _describe_space(policy.observation_space, "observation", arrays),
         "action_space": _describe_space(policy.action_space, "action", arrays),
         "scale_actions": blueprint.scale_actions,
+        "atari_repeat": blueprint.atari_repeat,
+        "sampled": blueprint.sampled,
         "layers": [{"kind": layer.kind, **asdict(layer)} for layer in blueprint.network.layers],
         "origin": origin._asdict() if origin else None,
     }
@@ -91,6 +94,11 @@ def _build_space(description: dict[str, Any], name: str, arrays: Arrays) -> Spac
     return spaces.Discrete(description["n"], start=description["start"], dtype=description["dtype"])
 
 
+def _build_layer(kind: str, **fields: Any) -> Layer:
+    values: dict[str, Any] = {n: tuple(v) if isinstance(v, list) else v for n, v in fields.items()}
+    return _LAYERS[kind](**values)
+
+
 def _assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
     def array(name: str, *shape: int) -> np.ndarray:
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
@@ -102,7 +110,7 @@ def _assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
     )
     action_space = _build_space(header["action_space"], "action", arrays)
     actions = action_codec(action_space, header["scale_actions"])
-    network = Network(tuple(_LAYERS[layer.pop("kind")](**layer) for layer in header["layers"]))
+    network = Network(tuple(_build_layer(**layer) for layer in header["layers"]))
     given = [observations.size, *(layer.outputs for layer in network.layers)]
     if given != [*(layer.inputs for layer in network.layers), actions.size]:
         raise ValueError("its layers do not fit its spaces")
@@ -126,7 +134,14 @@ def _assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
     origin = header["origin"]
     named = origin and _is_plain_id(origin["env"])
     return Policy(
-        Blueprint(observations, actions, header["scale_actions"], network),
+        Blueprint(
+            observations,
+            actions,
+            header["scale_actions"],
+            network,
+            header["atari_repeat"],
+            header["sampled"],
+        ),
         parameters,
         Origin(origin["env"], tuple(origin["env_args"])) if named else None,
     )

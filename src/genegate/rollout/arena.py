@@ -11,9 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from genegate.evolution.populations import Population
 from genegate.policy.policy import Blueprint, Parameters
+from genegate.rollout import atari
 from genegate.rollout.environments import Env, EnvSource
 from genegate.rollout.episodes import LONGEST_EPISODE, Episode, EpisodePlayer, Evaluation, Rules
-from genegate.rollout.horizons import Actors, Horizon
+from genegate.rollout.horizons import Actors
+from genegate.rollout.steps import Horizon, Step, Stepper
 from genegate.workers.pool import Pool, shares
 
 
@@ -32,6 +34,11 @@ class _Player:
         assert self._actors is not None
         return self._actors.play(parameters, steps)
 
+    def follow(self, samples: np.ndarray) -> Horizon:
+        assert self._actors is not None
+        horizon = self._actors.follow(samples)
+        return horizon._replace(observations=horizon.observations[-1:])  # the rest are known
+
     def episodes(self, parameters: Parameters, seeds: Sequence[int], rules: Rules) -> list[Episode]:
         return self._episodes.play(parameters, seeds, rules)
 
@@ -45,6 +52,22 @@ class _Player:
         self._episodes.close()
         if self._actors is not None:
             self._actors.close()
+
+
+class _WorkerStepper:
+    def __init__(self, pool: Pool, seats: list[slice], outputs: int) -> None:
+        self._pool = pool
+        self._seats = seats
+        self._follow(np.empty((0, seats[-1].stop, outputs), np.float32))
+
+    def step(self, samples: np.ndarray) -> Step:
+        _, _, (rewards,), endings = self._follow(samples[None])
+        return Step(self.observations, rewards, endings, np.zeros(len(samples), bool))
+
+    def _follow(self, samples: np.ndarray) -> Horizon:
+        horizon = Horizon.join(self._pool.call("follow", [(samples[:, s],) for s in self._seats]))
+        self.observations: np.ndarray = horizon.observations[0]
+        return horizon
 
 
 class Arena:
@@ -75,6 +98,13 @@ class Arena:
         self._seats = shares(count, len(self._pool))
         self._pool.call("seat", [(seed, range(count)[seats]) for seats in self._seats])
 
+    def stepper(self, count: int, seed: int) -> Stepper:
+        """Seat actors that are told each action."""
+        if self._source.atari is not None:
+            return atari.Games(self._source.atari, count, seed, threads=len(self._pool))
+        self.seat_actors(count, seed)
+        return _WorkerStepper(self._pool, self._seats, self.blueprint.actions.size)
+
     def play_horizon(
         self, parameters: Parameters, steps: int, gates: np.ndarray | None = None
     ) -> Horizon:
@@ -96,9 +126,10 @@ class Arena:
         return self._gather("candidates", arguments, rules)
 
     def evaluate(
-        self, parameters: Parameters, seeds: Sequence[int], stochastic: bool = False
+        self, parameters: Parameters, seeds: Sequence[int], stochastic: bool | None = None
     ) -> Evaluation:
         """Play one whole episode for each seed."""
+        stochastic = self.blueprint.sampled if stochastic is None else stochastic
         rules = Rules(None if self.episode_limit else LONGEST_EPISODE, stochastic)
         parts = shares(len(seeds), len(self._pool))
         episodes = self._gather("episodes", [(parameters, seeds[p], rules) for p in parts], rules)

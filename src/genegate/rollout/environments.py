@@ -18,6 +18,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from genegate import usercode
 from genegate.errors import Error, InputError, missing_extra, unknown_name
 from genegate.policy.policy import Origin
+from genegate.rollout import atari
 from genegate.rollout.env_args import format_env_args
 
 Env = gymnasium.Env[Any, Any]
@@ -31,6 +32,7 @@ class EnvFacts(NamedTuple):
     observation_space: gymnasium.Space[Any]
     action_space: gymnasium.Space[Any]
     episode_limit: int | None
+    atari_repeat: int | None  # for an Atari game: raw screens to each action
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class EnvSource:
     label: str
     origin: Origin | None  # None where text cannot name it
     build: Callable[[], Env]
+    atari: "atari.Protocol | None" = None
 
     def probe(self) -> EnvFacts:
         """Build one instance, so that a wrong name or argument fails before any work starts."""
@@ -53,23 +56,36 @@ class EnvSource:
             for space in ("observation_space", "action_space"):
                 if not isinstance(getattr(env, space, None), gymnasium.Space):
                     raise InputError(f"{self.label} needs a Gymnasium space as its {space}")
-            return EnvFacts(env.observation_space, env.action_space, _episode_limit(env))
+            spaces = env.observation_space, env.action_space
+            if self.atari is not None:
+                return EnvFacts(*spaces, self.atari.episode_limit, self.atari.screens_in_a_step)
+            return EnvFacts(*spaces, _episode_limit(env), None)
 
 
 def env_source(env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> EnvSource:
     kwargs = dict(kwargs or {})
     if isinstance(env, str):
-        reference, env_args = usercode.absolute(env.strip()), format_env_args(kwargs)
+        reference = usercode.absolute(env.strip().removeprefix("ale_py:"))
+        env_args = format_env_args(kwargs)
         origin = None if env_args is None else Origin(reference, env_args)
         label = reference.rpartition(":")[2]
         if ":" in reference:
             return EnvSource(label, origin, partial(_build_from_module, reference, kwargs))
+        spec = _find_spec(reference)
+        if game := atari.Protocol.of(spec, kwargs):
+            return EnvSource(label, origin, partial(atari.Game, game), game)
         # Workers get the registry's entry, because an id registered here is unknown there.
-        return EnvSource(label, origin, partial(_build, _find_spec(reference), kwargs))
+        return EnvSource(label, origin, partial(_build, spec, kwargs))
     if isinstance(env, gymnasium.Env):
         if kwargs:
             raise InputError("env_kwargs cannot change an instance; pass its id or class instead")
         label = env.spec.id if env.spec else type(env.unwrapped).__name__
+        if (
+            env.spec
+            and not env.spec.additional_wrappers
+            and (game := atari.Protocol.of(env.spec, {}))
+        ):
+            return EnvSource(label, None, partial(atari.Game, game), game)
         return EnvSource(label, None, partial(_build, _copier(env), {}))
     if callable(env):
         name = getattr(env, "__name__", "")
@@ -83,6 +99,8 @@ def env_source(env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> EnvSour
 def _find_spec(env_id: str) -> EnvSpec:
     if env_id.endswith(".py"):
         raise InputError(f"name the environment's class or factory too, as in {env_id}:MyEnv")
+    if env_id not in gymnasium.registry:
+        atari.register_games(env_id)
     if env_id not in gymnasium.registry:
         # Of equally near ids, the one that sorts last is offered, which is the newest version.
         raise unknown_name("environment", env_id, gymnasium.registry)

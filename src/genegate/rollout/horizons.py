@@ -1,44 +1,15 @@
 """Actors that play a fixed number of steps, carrying their episodes over to the next horizon."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from genegate.errors import RunError
 from genegate.policy.policy import Blueprint, Forward, Parameters
 from genegate.rollout.environments import Env
+from genegate.rollout.steps import Ending, Horizon
 from genegate.streams import Stream, episode_seeds, stream
-
-
-class Ending(NamedTuple):
-    """An episode that ended within a horizon."""
-
-    step: int  # the index of its last step in the horizon
-    actor: int
-    score: float
-    length: int
-    final_observation: np.ndarray | None  # where a time limit cut it; None for a true ending
-
-
-class Horizon(NamedTuple):
-    observations: np.ndarray  # [steps + 1, actors, size]; after an ending, the next episode's
-    samples: np.ndarray  # [steps, actors, outputs]
-    rewards: np.ndarray  # [steps, actors]
-    endings: list[Ending]  # by step, then by actor
-
-    @classmethod
-    def join(cls, parts: Sequence["Horizon"]) -> "Horizon":
-        if len(parts) == 1:
-            return parts[0]
-        observations, samples, rewards, endings = zip(*parts, strict=True)
-        return cls(
-            np.concatenate(observations, axis=1),
-            np.concatenate(samples, axis=1),
-            np.concatenate(rewards, axis=1),
-            sorted(ending for part in endings for ending in part),
-        )
 
 
 @dataclass(slots=True)
@@ -65,18 +36,24 @@ class Actors:
             self._begin_episode(actor, row)
 
     def play(self, parameters: Parameters, steps: int) -> Horizon:
-        actors, current = self._actors, self._observations
-        forward = Forward(self._blueprint.network, parameters, len(actors))
-        codec, write = self._blueprint.actions, self._blueprint.observations.write
+        codec = self._blueprint.actions
+        noise = [codec.noise(actor.rng, steps, parameters.log_std) for actor in self._actors]
+        forward = Forward(self._blueprint.network, parameters, len(self._actors))
+        return self.follow(np.stack(noise, axis=1), forward)
+
+    def follow(self, samples: np.ndarray, forward: Forward | None = None) -> Horizon:
+        """Take the actions of `samples` [steps, actors, outputs], once `forward` is added."""
+        actors, current, steps = self._actors, self._observations, len(samples)
+        decode, write = self._blueprint.actions.decode, self._blueprint.observations.write
         observations = np.empty((steps + 1, *current.shape), current.dtype)
-        samples = np.stack([codec.noise(a.rng, steps, parameters.log_std) for a in actors], axis=1)
         rewards: list[float] = []
         endings = []
         rows = list(current)
         for step, sample in enumerate(samples):
             observations[step] = current
-            sample += forward(current)
-            for actor, action, row in zip(actors, codec.decode(sample), rows, strict=False):
+            if forward is not None:
+                sample += forward(current)
+            for actor, action, row in zip(actors, decode(sample), rows, strict=False):
                 observation, reward, terminated, truncated, _ = actor.env.step(action)
                 write(observation, row)
                 reward = float(reward)
@@ -88,7 +65,7 @@ class Actors:
                     endings.append(Ending(step, actor.index, actor.score, actor.length, final))
                     self._begin_episode(actor, row)
         observations[steps] = current
-        horizon = Horizon(observations, samples, np.reshape(rewards, (steps, -1)), endings)
+        horizon = Horizon(observations, samples, np.reshape(rewards, (steps, len(actors))), endings)
         _check_finite(horizon)
         return horizon
 

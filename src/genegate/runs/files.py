@@ -20,7 +20,18 @@ CONFIG_FILE = "config.toml"
 POLICY_FILE = "policy.safetensors"
 METRICS_FILE = "metrics.csv"
 EVALUATIONS_FILE = "evaluations.csv"
-_LIBRARIES = ("genegate", "numpy", "jax", "jaxlib", "optax", "cma", "gymnasium", "mujoco", "box2d")
+_LIBRARIES = (
+    "genegate",
+    "numpy",
+    "jax",
+    "jaxlib",
+    "optax",
+    "cma",
+    "gymnasium",
+    "mujoco",
+    "box2d",
+    "ale-py",
+)
 
 
 def unused_folder(env: str, algo: str) -> Path:

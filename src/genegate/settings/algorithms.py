@@ -56,21 +56,28 @@ class Catalogue:
     def owners(self, setting: str) -> list[str]:
         return [name for name, entry in self.algorithms.items() if setting in entry.fields]
 
-    def checked(self, algo: str, given: Mapping[str, Any], preset: str | None = None) -> Settings:
-        """Given settings beat the preset's, which beat the algorithm's defaults."""
+    def checked(
+        self,
+        algo: str,
+        given: Mapping[str, Any],
+        preset: str | None = None,
+        defaults: Mapping[str, Any] | None = None,
+    ) -> Settings:
+        """Given settings beat the preset's, which beat `defaults`, which beat the algorithm's."""
         entry = self[algo]
         for name in given:
             if name not in entry.fields and (owners := self.owners(name)):
                 raise InputError(f"{name} is a setting of {', '.join(owners)}, not of {algo}")
-        from_preset = {}
+        implied = {**entry.defaults, **(defaults or {})}
         if preset is not None:
             if preset not in PRESETS:
                 raise unknown_name("preset", str(preset), PRESETS)
             if "horizon" not in entry.fields:
                 owners = self.owners("horizon")
                 raise InputError(f"{preset} is a preset of {', '.join(owners)}, not of {algo}")
-            from_preset = {n: value for n, value in PRESETS[preset].items() if n in entry.fields}
-        return _model(entry.parts).checked({**entry.defaults, **from_preset, **given})
+            implied |= PRESETS[preset]
+        applicable = {name: value for name, value in implied.items() if name in entry.fields}
+        return _model(entry.parts).checked({**applicable, **given})
 
 
 _STRATEGIES = {
@@ -114,9 +121,27 @@ MINIMIZE = Catalogue(_strategies_for(MinimizeSettings))
 STRATEGY = Catalogue(_strategies_for(AskTellSettings))
 
 
-def train_settings(algo: str, preset: str | None, given: Mapping[str, Any]) -> TrainSettings:
+def image_defaults(algo: str, width: int, atari: bool) -> dict[str, Any]:
+    """What changes where observations are images. `width` is the dense layer's that fits them."""
+    fields = TRAIN[algo].fields
+    if "policy" in fields:
+        return {"policy": "mlp"}
+    rewards = {"clip_rewards": True, "normalize_rewards": False} if atari else {}
+    if "epochs" in fields:
+        learner = {"horizon": 128, "epochs": 4, "minibatch": 256, "learning_rate": 3e-4}
+    else:
+        learner = {"actors": 16, "horizon": 5, "learning_rate": 7e-4, "gae_lambda": 1.0}
+    return {"hidden": (width,), "entropy_weight": 0.01, **learner, **rewards}
+
+
+def train_settings(
+    algo: str,
+    preset: str | None,
+    given: Mapping[str, Any],
+    defaults: Mapping[str, Any] | None = None,
+) -> TrainSettings:
     if "hidden" in given and "policy" in TRAIN[algo].fields:
         given = {"policy": "mlp", **given}  # a linear policy would ignore it
-    settings = TRAIN.checked(algo, given, preset)
+    settings = TRAIN.checked(algo, given, preset, defaults)
     assert isinstance(settings, TrainSettings)
     return settings

@@ -25,6 +25,7 @@ class GradientSettings(TrainSettings):
     initial_log_std: float = Field(
         default=-0.5, ge=-20, le=20, description="first log standard deviation of Box actions"
     )
+    clip_rewards: bool = Field(default=False, description="learn from each reward's sign alone")
     normalize_rewards: bool = Field(
         default=True, description="scale rewards by the returns' spread, and clip them at 10"
     )

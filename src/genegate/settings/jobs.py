@@ -39,8 +39,8 @@ class TrainSettings(Settings):
 class EvaluateSettings(Settings):
     episodes: Episodes = Field(default=SCORING_EPISODES, description="episodes to play")
     seed: Seed = Field(default=SCORING_SEED, description="the seed that the episodes follow from")
-    stochastic: bool = Field(
-        default=False, description="sample actions instead of taking the likeliest"
+    stochastic: bool | None = Field(
+        default=None, description="sample actions, not the likeliest; on Atari, the default"
     )
     workers: Workers = Field(default=1, description="processes that play")
 

@@ -1,0 +1,84 @@
+"""Stable-Baselines3, SBX and sb3-contrib at genegate's settings. Runs in the peers' environment."""
+
+import os
+
+import torch
+from harness import Stopwatch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
+
+SETTINGS = {
+    ("ppo", False): {"n_steps": 512, "batch_size": 64, "n_epochs": 10},
+    ("a2c", False): {"n_steps": 32, "gae_lambda": 0.95},
+    ("ppo", True): {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "ent_coef": 0.01},
+    ("a2c", True): {
+        "n_steps": 5,
+        "ent_coef": 0.01,
+        "policy_kwargs": {"optimizer_class": RMSpropTFLike, "optimizer_kwargs": {"eps": 1e-5}},
+    },
+}
+
+
+class Timed(BaseCallback):
+    def __init__(self, seconds):
+        super().__init__()
+        self.watch, self.going = Stopwatch(seconds), True
+
+    def _on_rollout_start(self):
+        if self.model.num_timesteps:
+            self.going = self.watch.tick(self.model.num_timesteps)
+
+    def _on_step(self):
+        return self.going
+
+
+def _timed(model, seconds, **arguments):
+    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    timed = Timed(seconds)
+    model.learn(10**9, callback=timed, **arguments)
+    return timed.watch.result()
+
+
+def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False):
+    where = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+    where = where if subprocesses else {}
+    atari = "NoFrameskip" in env
+    if atari:
+        envs = VecFrameStack(make_atari_env(f"ale_py:{env}", actors, seed=0, **where), 4)
+    else:
+        envs = VecNormalize(make_vec_env(env, actors, seed=0, **where))
+    learner = getattr(__import__(library), algo.upper())
+    policy = "CnnPolicy" if atari else "MlpPolicy"
+    return _timed(learner(policy, envs, seed=0, device="cpu", **SETTINGS[algo, atari]), seconds)
+
+
+def ars(env, seconds, subprocesses=False):
+    from sb3_contrib import ARS
+    from sb3_contrib.common.vec_env import AsyncEval
+
+    def envs():
+        return VecNormalize(make_vec_env(env, seed=0), norm_reward=False)
+
+    model = ARS("LinearPolicy", envs(), n_delta=8, n_top=4, seed=0, device="cpu")
+    parallel = AsyncEval([envs] * len(os.sched_getaffinity(0)), model.policy) if subprocesses else None
+    timed = Timed(seconds)
+    model.evaluate_candidates = _ticking(model, timed.watch)
+    try:
+        _timed(model, float("inf"), async_eval=parallel)
+    except StopIteration:
+        return timed.watch.result()
+
+
+def _ticking(model, watch):
+    """ARS ignores a callback's wish to stop when it evaluates in subprocesses."""
+    evaluate = model.evaluate_candidates
+
+    def evaluate_and_tick(*arguments):
+        returns = evaluate(*arguments)
+        if not watch.tick(model.num_timesteps):
+            raise StopIteration
+        return returns
+
+    return evaluate_and_tick

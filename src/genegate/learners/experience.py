@@ -1,0 +1,73 @@
+"""A horizon of play in the form that an update takes, and how small policies collect one."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from genegate.policy.layers import Array
+from genegate.policy.normaliser import Moments, Normaliser
+from genegate.policy.policy import Parameters
+from genegate.rollout.arena import Arena
+from genegate.rollout.steps import Ending, Horizon
+
+
+class Experience(NamedTuple):
+    """Arrays are [steps, actors, ...]."""
+
+    inputs: Any  # what the networks read
+    next_inputs: Array  # what the critic reads after the step; at a time limit, the episode's last
+    samples: Array
+    rewards: Array
+    terminated: Array  # nothing follows: a true ending, or a lost life
+    ended: Array  # that, or a time limit
+
+
+class Collected(NamedTuple):
+    experience: Experience
+    moments: Moments | None  # those that `experience` is normalised by
+    rewards: np.ndarray  # raw
+    endings: list[Ending]
+
+
+class Collector(Protocol):
+    def collect(self, parameters: Parameters, gates: np.ndarray | None) -> Collected:
+        """Play one horizon. With `gates` [actors, genes], each actor plays under its own."""
+
+
+def ending_flags(endings: Sequence[Ending], shape: tuple[int, ...]) -> tuple[Array, Array]:
+    terminated, ended = np.zeros((2, *shape), bool)
+    for ending in endings:
+        ended[ending.step, ending.actor] = True
+        terminated[ending.step, ending.actor] = ending.final_observation is None
+    return terminated, ended
+
+
+def collected_from(horizon: Horizon, moments: Moments | None) -> Collected:
+    if moments is not None:
+        # Before the update, so that weights are fitted to the normaliser that they are kept with.
+        seen = horizon.observations[:-1].reshape(-1, len(moments.mean))
+        moments = moments.merge(Moments.of(seen))
+    normalise = Normaliser(moments)
+    inputs = normalise(horizon.observations)
+    next_inputs = inputs[1:].copy()
+    for ending in horizon.endings:
+        if ending.final_observation is not None:
+            next_inputs[ending.step, ending.actor] = normalise(ending.final_observation)
+    flags = ending_flags(horizon.endings, horizon.rewards.shape)
+    rewards = horizon.rewards.astype(np.float32)
+    experience = Experience(inputs[:-1], next_inputs, horizon.samples, rewards, *flags)
+    return Collected(experience, moments, horizon.rewards, horizon.endings)
+
+
+class WorkerCollector:
+    """The policy acts inside the workers, for a whole horizon at each message."""
+
+    def __init__(self, arena: Arena, actors: int, steps: int, seed: int) -> None:
+        self._arena = arena
+        self._steps = steps
+        arena.seat_actors(actors, seed)
+
+    def collect(self, parameters: Parameters, gates: np.ndarray | None) -> Collected:
+        horizon = self._arena.play_horizon(parameters, self._steps, gates)
+        return collected_from(horizon, parameters.moments)

@@ -1,0 +1,204 @@
+"""The layers of a network, each written once for NumPy and JAX, whichever `xp` is.
+
+A layer maps flat rows [..., rows, inputs] to [..., rows, outputs]. Its tensors may have the
+same leading axes, which gives each group of rows its own weights.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from types import ModuleType
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+Array = Any  # of NumPy or of JAX
+
+
+def orthogonal(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
+    q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
+    q *= np.sign(np.diag(r))  # makes the draw uniform over orthogonal matrices
+    return q if rows >= columns else q.T
+
+
+@dataclass(frozen=True)
+class Dense:
+    kind: ClassVar[str] = "dense"
+
+    inputs: int
+    outputs: int
+    activation: Literal["tanh", "relu"] | None = None
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"weight": (self.inputs, self.outputs), "bias": (1, self.outputs)}
+
+    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
+        weight = gain * orthogonal(rng, self.inputs, self.outputs)
+        return {"weight": weight, "bias": np.zeros(self.shapes["bias"])}
+
+    def apply(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
+    ) -> tuple[Array, None]:
+        x = x @ tensors["weight"]
+        x += tensors["bias"]
+        if self.activation == "relu":
+            return xp.maximum(x, 0), None
+        return xp.tanh(x) if self.activation else x, None
+
+
+@dataclass(frozen=True)
+class LSTM:
+    """Its columns are the input, forget and output gates, then the candidate."""
+
+    kind: ClassVar[str] = "lstm"
+
+    inputs: int
+    outputs: int
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        columns = 4 * self.outputs
+        return {"weight": (self.inputs + self.outputs, columns), "bias": (1, columns)}
+
+    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
+        units = self.outputs
+        blocks = [[orthogonal(rng, rows, units) for _ in range(4)] for rows in (self.inputs, units)]
+        bias = np.zeros(self.shapes["bias"])
+        bias[:, units : 2 * units] = 2  # so that it starts by remembering
+        return {"weight": np.block(blocks), "bias": bias}
+
+    def apply(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
+    ) -> tuple[Array, Array]:
+        """`state` [..., 2 * outputs] is the last output, then the cell; None stands for zeros."""
+        units = self.outputs
+        if state is None:
+            state = xp.zeros((*x.shape[:-1], 2 * units), x.dtype)
+        sums = xp.concatenate([x, state[..., :units]], axis=-1) @ tensors["weight"]
+        sums += tensors["bias"]
+        gates = 0.5 + 0.5 * xp.tanh(0.5 * sums[..., : 3 * units])  # a sigmoid that cannot overflow
+        admit, keep, show = (gates[..., i * units : (i + 1) * units] for i in range(3))
+        cell = keep * state[..., units:] + admit * xp.tanh(sums[..., 3 * units :])
+        output = show * xp.tanh(cell)
+        return output, xp.concatenate([output, cell], axis=-1)
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Puts an image of `shape` in the order height, width, channels, with values from 0 to 1."""
+
+    kind: ClassVar[str] = "pixels"
+    shapes: ClassVar[dict[str, tuple[int, ...]]] = {}
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]  # those of the height, the width, and then the channels
+    low: float
+    high: float
+
+    @property
+    def inputs(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def outputs(self) -> int:
+        return self.inputs
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        height, width, *channels = (self.shape[axis] for axis in self.axes)
+        return height, width, math.prod(channels)
+
+    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
+        return {}
+
+    def apply(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
+    ) -> tuple[Array, None]:
+        images = x.reshape(-1, *self.shape).transpose(0, *(axis + 1 for axis in self.axes))
+        values = images.reshape(x.shape).astype(xp.float32)
+        return (values - self.low) * (1 / (self.high - self.low)), None
+
+
+@dataclass(frozen=True)
+class Conv:
+    """A convolution and a ReLU. `stride` divides `kernel`."""
+
+    kind: ClassVar[str] = "conv"
+
+    height: int
+    width: int
+    channels: int
+    filters: int
+    kernel: int
+    stride: int
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        """The height, width and channels of the output."""
+        height, width = (
+            math.ceil(max(0, side - self.kernel) / self.stride) + 1
+            for side in (self.height, self.width)
+        )
+        return height, width, self.filters
+
+    @property
+    def padding(self) -> tuple[int, ...]:
+        """Zeros below and to the right, so that the last rows and columns are seen too."""
+        sides = zip(self.grid, (self.height, self.width), strict=False)
+        return tuple((cells - 1) * self.stride + self.kernel - side for cells, side in sides)
+
+    @property
+    def inputs(self) -> int:
+        return self.height * self.width * self.channels
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        weight = (self.kernel, self.kernel, self.channels, self.filters)
+        return {"weight": weight, "bias": (1, self.filters)}
+
+    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
+        return Dense(self.kernel**2 * self.channels, self.filters).initial(rng, gain)
+
+    def apply(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
+    ) -> tuple[Array, None]:
+        return xp.maximum(self.sums(xp, tensors, x), 0), None
+
+    def sums(self, xp: ModuleType, tensors: dict[str, Array], x: Array) -> Array:
+        """The convolution as one matrix product, which is a CPU's fastest form of it."""
+        (height, width, filters), stride, lead = self.grid, self.stride, x.shape[:-2]
+        reach, depth = self.kernel // stride, stride**2 * self.channels
+        images = x.reshape(-1, self.height, self.width, self.channels)
+        if any(self.padding):
+            images = xp.pad(images, [(0, 0), *((0, extra) for extra in self.padding), (0, 0)])
+        # Each square of stride x stride pixels becomes one deep cell, which leaves a stride of 1.
+        rows, columns = height + reach - 1, width + reach - 1
+        cells = images.reshape(-1, rows, stride, columns, stride * self.channels).swapaxes(2, 3)
+        weight_lead = tensors["weight"].shape[:-4]
+        weight = tensors["weight"].reshape(
+            -1, reach, stride, reach, stride * self.channels, filters
+        )
+        taps = [np.s_[:, i : i + height, j : j + width] for i, j in product(range(reach), repeat=2)]
+        if reach <= 2:  # multiply every cell by every tap, then add up the shifted results
+            weight = weight.transpose(0, 2, 4, 1, 3, 5).reshape(*weight_lead, depth, -1)
+            each = (cells.reshape(*lead, -1, depth) @ weight).reshape(
+                -1, rows, columns, reach**2 * filters
+            )
+            first, *rest = (
+                each[tap][..., k * filters : (k + 1) * filters] for k, tap in enumerate(taps)
+            )
+            sums = sum(rest, first).reshape(*lead, -1, filters)
+        else:  # the border would waste too much of that: gather each patch, then multiply
+            cells = cells.reshape(-1, rows, columns, depth)
+            patches = xp.concatenate([cells[tap] for tap in taps], axis=-1)
+            weight = weight.swapaxes(2, 3).reshape(*weight_lead, -1, filters)
+            sums = patches.reshape(*lead, -1, reach**2 * depth) @ weight
+        return (sums + tensors["bias"]).reshape(*x.shape[:-1], -1)
+
+
+Layer = Dense | LSTM | Pixels | Conv
