@@ -62,7 +62,9 @@ def ars(env, seconds, subprocesses=False):
         return VecNormalize(make_vec_env(env, seed=0), norm_reward=False)
 
     model = ARS("LinearPolicy", envs(), n_delta=8, n_top=4, seed=0, device="cpu")
-    parallel = AsyncEval([envs] * len(os.sched_getaffinity(0)), model.policy) if subprocesses else None
+    parallel = (
+        AsyncEval([envs] * len(os.sched_getaffinity(0)), model.policy) if subprocesses else None
+    )
     timed = Timed(seconds)
     model.evaluate_candidates = _ticking(model, timed.watch)
     try:

@@ -50,7 +50,7 @@ def test_a_discrete_task_is_learnt(algo):
 @pytest.mark.parametrize("algo", GRADIENT_ALGORITHMS)
 def test_a_continuous_task_is_learnt(algo):
     # Always aiming at the middle scores -1.
-    assert genegate.train(Aim, algo, steps=80_000, workers=1).score > -0.3
+    assert genegate.train(Aim, algo, steps=40_000, initial_log_std=-1.2, workers=1).score > -0.3
 
 
 @pytest.mark.parametrize("sizes", [{"scale": 1e-6, "pay": 1e-6}, {"offset": 1e9, "pay": 1e9}])

@@ -126,3 +126,28 @@ class Recall(gymnasium.Env):
         self.wait -= 1
         over = self.wait == 0
         return np.zeros(1, np.float32), float(over and action == self.bit), over, False, {}
+
+
+class Spot(gymnasium.Env):
+    """Pays 1 for saying which half of an image is lit, five times. Then time runs out."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, shape=(8, 12, 3), across=1, dtype=np.uint8, high=255):
+        self.observation_space, self.across = spaces.Box(0, high, shape, dtype), across
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self._show(), {}
+
+    def step(self, action):
+        reward = float(action == self.side)
+        self.time += 1
+        return self._show(), reward, False, self.time == 5, {}
+
+    def _show(self):
+        self.side, space = int(self.np_random.integers(2)), self.observation_space
+        image = np.zeros(space.shape, space.dtype)
+        np.array_split(image, 2, self.across)[self.side][:] = space.high.max()
+        return image

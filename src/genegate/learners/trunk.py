@@ -16,7 +16,7 @@ from genegate.policy.layers import Array, Conv, Dense, Layer
 from genegate.policy.network import Network, Tensors
 
 # On a CPU, convolutions go through a few frames at a time, which then stay in its cache.
-_VALUES_IN_A_CHUNK = 16 * 4 * 84 * 84
+_VALUES_IN_A_CHUNK = 8 * 4 * 84 * 84
 
 
 @jax.custom_jvp

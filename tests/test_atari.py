@@ -1,0 +1,117 @@
+"""Atari: scores, lives and frames against the emulator and Gymnasium's own wrappers."""
+
+import json
+
+import ale_py
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
+
+import genegate
+from genegate.policy.screens import Screens
+from genegate.rollout.atari import Game, Games
+from genegate.rollout.environments import env_source
+
+gymnasium.register_envs(ale_py)
+FIRE = 1
+
+
+def protocol(env_id, **kwargs):
+    return env_source(env_id, {"noop_max": 0, **kwargs}).atari
+
+
+def started(env):
+    """Reset, and press FIRE for one frame, as the vector environment does."""
+    env.reset(seed=0)
+    env.unwrapped.ale.act(env.unwrapped._action_set[FIRE])
+    return env
+
+
+def play_a_game(games, actions):
+    steps = []
+    for action in actions:
+        steps.append(games.step(np.eye(6)[[action]]))
+        if steps[-1].endings:
+            return steps
+    raise AssertionError("the game did not end")
+
+
+def test_a_games_raw_score_is_the_emulators_and_a_lost_life_does_not_end_it():
+    env_id, actions = "SpaceInvadersNoFrameskip-v4", np.random.default_rng(0).integers(6, size=3000)
+    steps = play_a_game(Games(protocol(env_id), 1, seed=0, threads=1), actions)
+    env, score, lives = started(gymnasium.make(env_id)), 0, []
+    for action in actions[: len(steps)]:
+        for _ in range(4):
+            _, reward, over, _, info = env.step(action)
+            score += reward
+        lives.append(info["lives"])
+    (ending,) = steps[-1].endings
+    assert over
+    assert (ending.score, ending.length) == (score, len(steps))
+    assert max(step.rewards[0] for step in steps) > 1
+    lost = [time for time, step in enumerate(steps) if step.lost_lives[0]]
+    assert lost == (1 + np.flatnonzero(np.diff(lives) < 0)).tolist()[:2]
+    assert len(lost) == 2
+
+
+def test_the_learner_sees_signs_and_lost_lives_while_records_stay_raw(monkeypatch):
+    from genegate.learners.actor_critic import ActorCritic
+
+    seen, records, learn = [], [], ActorCritic.learn
+
+    def spy(self, parameters, experience, rate):
+        seen.append((experience.terminated.sum(), self._settings.clip_rewards))
+        return learn(self, parameters, experience, rate)
+
+    monkeypatch.setattr(ActorCritic, "learn", spy)
+    settings = {"actors": 2, "horizon": 20, "hidden": 16, "steps": 2000, "eval_episodes": 1}
+    genegate.train("SpaceInvadersNoFrameskip-v4", "a2c", progress=records.append, **settings)
+    returns_ended, clipped = zip(*seen, strict=True)
+    assert all(clipped)
+    assert sum(returns_ended) >= 3 * records[-1]["episodes"] > 0
+    assert records[-1]["score"] > 30
+
+
+def test_frames_match_gymnasiums_preprocessing_and_the_policys_own():
+    env_id = "PongNoFrameskip-v4"
+    game, raw = Game(protocol(env_id)), started(gymnasium.make(env_id))
+    wrapped = started(FrameStackObservation(AtariPreprocessing(gymnasium.make(env_id), 0), 4))
+    game.reset(seed=0)
+    screens = Screens((4, 84, 84), repeat=4)
+    screens.add(raw.unwrapped.ale.getScreenRGB())
+    for time, action in enumerate(np.random.default_rng(0).integers(6, size=60)):
+        native = game.step(action)[0].astype(int)
+        stacks = [wrapped.step(action)[0], [screens.add(raw.step(action)[0]) for _ in range(4)][-1]]
+        if time >= 4:
+            assert np.abs(stacks - native).max() <= 1
+
+
+def test_each_id_has_its_own_protocol():
+    sticky = [
+        protocol(i).arguments["repeat_action_probability"]
+        for i in ("PongNoFrameskip-v4", "ALE/Pong-v5")
+    ]
+    assert sticky == [0, 0.25]
+    assert env_source("ALE/Pong-v5", {"obs_type": "ram"}).atari is None
+    with pytest.raises(genegate.InputError, match="use PongNoFrameskip-v4 or ALE/Pong-v5"):
+        genegate.train("Pong-v4")
+    with pytest.raises(genegate.InputError, match="did you mean 'BreakoutNoFrameskip-v4'"):
+        genegate.train("BreakoutNoframeskip-v4")
+
+
+def test_a_saved_policy_needs_no_wrappers_and_a_frame_limit_ends_its_games(cli):
+    words = ["--algo", "g2ac", "--preset", "g2n-atari", "--actors", 2, "--steps", 50, "--json"]
+    limit = ["--env-arg", "max_num_frames_per_episode=600", "--eval-episodes", 2]
+    trained = json.loads(cli("train", "BreakoutNoFrameskip-v4", *words, *limit, "--out", "run")[1])
+    policy = genegate.load("run/policy.safetensors")
+    result = genegate.evaluate(policy, episodes=2)
+    assert result.mean == trained["score"]
+    assert result == genegate.evaluate(policy, episodes=2, stochastic=True)
+    assert max(result.lengths) <= 150
+    env = gymnasium.make("BreakoutNoFrameskip-v4", max_num_frames_per_episode=600)
+    assert genegate.evaluate(policy, env, episodes=2) == result
+    screen, _ = env.reset(seed=0)
+    actions = np.reshape([policy.act(screen, deterministic=False) for _ in range(80)], (20, 4))
+    assert (actions == actions[:, :1]).all()
+    assert len(set(actions[:, 0])) > 1
