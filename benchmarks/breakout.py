@@ -3,10 +3,11 @@
     python benchmarks/breakout.py g2ac     # train, and write results/breakout-g2ac.csv
     python benchmarks/breakout.py plot     # draw docs/breakout.svg from both curves
 
-The learning rate is scheduled for 3M steps, but a run stops once its last 20 games average 25.
+The learning rate is scheduled for 3M steps, but a run stops once its last 20 games average 20.
 """
 
 import csv
+import signal
 import sys
 import tempfile
 from contextlib import suppress
@@ -16,7 +17,7 @@ import genegate
 
 HERE = Path(__file__).parent
 COLUMNS = ["steps", "score", "generation", "elite_changes"]
-ENOUGH, STEPS_BETWEEN_ROWS = 25, 20_000
+ENOUGH, STEPS_BETWEEN_ROWS = 20, 20_000
 
 
 def train(algo):
@@ -34,7 +35,7 @@ def train(algo):
                 rows.writerow(record)
                 file.flush()
                 if record["score"] >= ENOUGH and record.get("generation", 4) > 3:
-                    raise KeyboardInterrupt
+                    signal.raise_signal(signal.SIGINT)  # Ctrl-C, which saves the run
 
         with suppress(KeyboardInterrupt):
             genegate.train(

@@ -1,23 +1,19 @@
 """The command line: its output, its errors and its exit status."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
-import time
 import tomllib
 from pathlib import Path
 
-import psutil
 import pytest
 import tiny_envs
+from helpers import GENEGATE
 
 import genegate
 from genegate.report.progress import TrainingStatus, progress_view
 
 ENVS = tiny_envs.__file__
-GENEGATE = [sys.executable, "-m", "genegate"]
 
 
 def test_train_then_evaluate_as_json(cli):
@@ -40,13 +36,6 @@ def test_train_then_evaluate_as_json(cli):
 def test_a_users_own_environment_is_remembered_by_its_run(cli, env):
     cli("train", env, "--env-arg", "length=4", "--steps", 100, "--out", "run", "--workers", 2)
     assert cli("evaluate", "run")[1].startswith("Score 4 over 10 fresh episodes")
-
-
-def test_what_an_environment_prints_stays_out_of_the_json(cli):
-    words = ["--env-arg", "fault=print", "--steps", 100, "--workers", 2, "--json"]
-    _, out, err = cli("train", f"{ENVS}:Faulty", *words)
-    assert json.loads(out)["score"] == 1000
-    assert "chatter from C" in err
 
 
 def test_the_preset_has_the_papers_settings_and_flags_beat_it(cli):
@@ -121,13 +110,6 @@ def test_a_missing_extra_gives_its_install_line(env, module, extra):
     )
 
 
-def test_an_exception_shows_the_users_traceback_and_status_1(cli):
-    status, _, err = cli("train", f"{ENVS}:Faulty", "--env-arg", "fault=raise", "--workers", 2)
-    assert status == 1
-    assert 'raise KeyError("the valve is stuck")' in err
-    assert "horizons.py" not in err
-
-
 def test_help_imports_nothing_heavy():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", *GENEGATE[1:], "train", "--help"],
@@ -137,26 +119,6 @@ def test_help_imports_nothing_heavy():
     assert "--mutation" in done.stdout
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert not imported & {"numpy", "jax", "gymnasium", "rich"}
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_keeps_its_policy_and_leaves_no_process(how):
-    process = subprocess.Popen(
-        [*GENEGATE, "train", "CartPole-v1", "--steps", "1e9", "--out", "run", "--workers", "2"],
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
-    while not Path("run/policy.safetensors").exists():
-        assert process.poll() is None
-        time.sleep(0.1)
-    children = psutil.Process(process.pid).children()
-    os.killpg(process.pid, how)
-    _, err = process.communicate(timeout=60)
-    assert process.returncode == 130
-    assert "Traceback" not in err
-    assert genegate.evaluate("run").mean > 0
-    assert all(c.status() == psutil.STATUS_ZOMBIE for c in psutil.wait_procs(children, 2)[1])
 
 
 def test_the_live_view_shows_pace_score_and_genes(capsys, monkeypatch):

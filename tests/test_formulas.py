@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from genegate.learners import losses
 from genegate.learners.advantages import RewardScale, generalised_advantages, scaled_rewards
-from genegate.policy.actions import action_codec
+from genegate.policy.actions import ActionCodec
 from genegate.policy.normaliser import Moments, Normaliser
 
 
@@ -69,7 +69,7 @@ def test_rewards_are_scaled_by_the_spread_of_discounted_returns():
 
 @pytest.mark.parametrize("xp", [np, jnp])
 def test_gaussian_density_and_entropy(xp):
-    codec = action_codec(spaces.Box(-1, 1, (2,)), scaled=True)
+    codec = ActionCodec(spaces.Box(-1, 1, (2,)), scaled=True)
     mean, log_std = xp.array([[0.0, 1]]), xp.log(xp.array([1.0, 2]))
     density = math.exp(-1 / 2) / math.sqrt(2 * math.pi) * math.exp(-2) / math.sqrt(8 * math.pi)
     log_prob = codec.log_prob(xp, mean, log_std, xp.array([[1.0, 5]]))
@@ -78,13 +78,15 @@ def test_gaussian_density_and_entropy(xp):
 
 
 def test_categorical_samples_follow_the_stated_probabilities():
-    codec, chances = action_codec(spaces.Discrete(3), scaled=True), np.array([0.5, 0.25, 0.25])
+    codec, chances = ActionCodec(spaces.Discrete(3), scaled=True), np.array([0.5, 0.25, 0.25])
     logits = np.log(chances)[None] + 7
     samples = logits + codec.noise(np.random.default_rng(0), 20_000, np.empty(0))
     actions = codec.decode(samples)
     np.testing.assert_allclose(np.bincount(actions) / 20_000, chances, atol=0.01)
-    np.testing.assert_allclose(np.exp(codec.log_prob(np, logits, None, samples)), chances[actions])
-    assert codec.entropy(np, logits, None) == pytest.approx(1.5 * math.log(2))
+    np.testing.assert_allclose(
+        np.exp(codec.log_prob(np, logits.repeat(20_000, 0), np.empty(0), samples)), chances[actions]
+    )
+    assert codec.entropy(np, logits, np.empty(0)) == pytest.approx(1.5 * math.log(2))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -99,5 +101,5 @@ def test_merged_moments_equal_those_of_all_the_rows(seed):
 
 
 def test_normalising_ignores_scale_clips_outliers_and_silences_constants():
-    normalise = Normaliser(Moments.of(np.array([[1e-9, 1e9, 0.1], [3e-9, 3e9, 0.1]] * 3)))
+    normalise = Normaliser(Moments.of(np.array([[1e-9, 1e9, 0.1], [3e-9, 3e9, 0.1]] * 3)), None)
     np.testing.assert_allclose(normalise(np.array([[4e-9, -1e12, 0.2]])), [[2, -10, 0]])

@@ -16,6 +16,7 @@ from genegate.policy.network import Network
 from genegate.policy.policy import Blueprint
 from genegate.rollout.environments import env_source
 from genegate.rollout.horizons import Actors
+from genegate.rollout.lanes import Lane
 from genegate.settings.algorithms import train_settings
 
 GRADIENT_ALGORITHMS = ["ppo", "a2c", "g2ppo", "g2ac"]
@@ -30,10 +31,12 @@ class Bench:
         self.network, self.start = policy.blueprint.network, policy.parameters
         critic = Network.of(policy.blueprint.observations.size, settings.hidden, 1)
         self.learner = ActorCritic(Update(policy.blueprint, critic, settings), self.start)
-        self.actors = Actors(build, policy.blueprint, 0, range(settings.actors))
+        self.actors = Actors(
+            lambda: Lane(build(), policy.blueprint, None), False, 0, range(settings.actors)
+        )
 
     def play(self, parameters):
-        return collected_from(self.actors.play(parameters, self.steps), None).experience
+        return collected_from(self.actors.play(parameters, self.steps), None, None).experience
 
     def train(self, updates, learning_rate):
         parameters = self.start

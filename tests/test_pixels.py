@@ -21,7 +21,8 @@ from genegate.settings.algorithms import train_settings
 
 
 def image_network(shape, hidden=(16,)):
-    return Network.of(pixels_of(spaces.Box(0, 255, shape, np.uint8)), hidden, 3)
+    pixels = pixels_of(spaces.Box(0, 255, shape, np.uint8))
+    return Network.of(pixels.inputs, hidden, 3, [(0, pixels)])
 
 
 @pytest.mark.parametrize(
@@ -101,12 +102,12 @@ def test_each_actor_acts_under_its_own_gate_and_time_limits_bootstrap_from_the_l
     trunk, gates = Trunk(network, True), np.random.default_rng(0).random((6, 64)) < 0.5
     parameters = parameters._replace(weights=parameters.weights * 5)
     policy.blueprint.actions.noise = lambda rng, rows, log_std: np.zeros((rows, 2), "f")
-    with Arena(source, policy.blueprint, None, 1) as arena:
+    with Arena(source, policy.blueprint, source.probe(), 1) as arena:
         collector = PixelCollector(arena.stepper(6, 0), policy.blueprint, trunk, settings)
         experience, _, _, endings = collector.collect(parameters, gates)
     frames = np.asarray(experience.inputs.frames)
     assert frames.dtype == np.uint8
-    expected = Forward(network, parameters._replace(gate=gates), 6)(frames[2])
+    expected = Forward(policy.blueprint, parameters._replace(gate=gates), 6)(frames[2])
     np.testing.assert_allclose(experience.samples[2], expected, atol=1e-3)
     last_frames = np.array([ending.final_observation for ending in endings])
     assert (last_frames != frames[5]).any()

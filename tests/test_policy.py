@@ -68,21 +68,22 @@ def test_actions_are_legal_and_the_same_after_loading(observation_space, action_
 def test_a_rows_outputs_do_not_depend_on_the_rows_beside_it():
     policy = random_policy(spaces.Box(-1, 1, (37,)), spaces.Box(-1, 1, (6,)))
     rows = np.random.default_rng(0).normal(size=(8, 37)).astype("f")
-    network, parameters = policy.blueprint.network, policy.parameters
-    alone = [Forward(network, parameters, 1)(row[None])[0] for row in rows]
-    np.testing.assert_array_equal(Forward(network, parameters, 8)(rows), alone)
+    blueprint, parameters = policy.blueprint, policy.parameters
+    alone = [Forward(blueprint, parameters, 1)(row[None])[0] for row in rows]
+    np.testing.assert_array_equal(Forward(blueprint, parameters, 8)(rows), alone)
 
 
 def test_a_mask_rules_actions_out():
     policy = random_policy()
     for legal in range(4):
         assert policy.act(np.zeros(3), mask=np.arange(4) == legal) == legal - 2
-    with pytest.raises(genegate.InputError, match="at least one true"):
+    with pytest.raises(genegate.InputError, match="no legal option"):
         policy.act(np.zeros(3), mask=[0, 0, 0, 0])
 
 
 @pytest.mark.parametrize(
-    ("observation", "message"), [([1.0], r"shape \(1,\)"), ([0, np.nan, 0], "NaN")]
+    ("observation", "message"),
+    [([1.0], r"shape \(1,\)"), ([0, np.nan, 0], r"observation\[1\] is nan")],
 )
 def test_a_bad_observation_is_refused(observation, message):
     with pytest.raises(genegate.InputError, match=message):

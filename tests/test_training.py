@@ -1,7 +1,6 @@
 """`train` and `evaluate` as a Python user meets them."""
 
 import csv
-import struct
 import subprocess
 import sys
 import tomllib
@@ -11,8 +10,8 @@ import gymnasium
 import numpy as np
 import psutil
 import pytest
-from tensorboardX.proto.event_pb2 import Event
-from tiny_envs import Aim, Counter, Echo, Faulty
+from helpers import live_workers, tensorboard_events
+from tiny_envs import Aim, Counter, Echo
 
 import genegate
 from genegate.rollout.env_args import format_env_args, parse_env_args
@@ -24,19 +23,6 @@ def python(code):
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def live_workers():
-    children = [c for c in psutil.Process().children() if c.status() != psutil.STATUS_ZOMBIE]
-    return [child for child in children if "--process-name" in child.cmdline()]
-
-
-def tensorboard_events(path):
-    data = path.read_bytes()
-    while data:  # each record: length, checksum, event, checksum
-        (length,) = struct.unpack("Q", data[:8])
-        yield Event.FromString(data[12 : 12 + length])
-        data = data[16 + length :]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +68,7 @@ def test_evaluation_is_what_a_plain_loop_over_act_scores():
 
     result = genegate.evaluate(policy, lambda: Spy(gymnasium.make("CartPole-v1")), episodes=13)
     env, returns = gymnasium.make("CartPole-v1"), []
-    for seed in seeds:
+    for seed in seeds[1:]:  # the first only tries the environment out
         (observation, _), total, done = env.reset(seed=seed), 0, False
         while not done:
             observation, reward, *ends, _ = env.step(policy.act(observation))
@@ -167,34 +153,12 @@ def test_a_time_limit_stops_the_run_and_keeps_its_policy():
     assert genegate.evaluate("run", Echo).mean == run.score
 
 
-@pytest.mark.parametrize(
-    ("fault", "workers", "message"),
-    [
-        ("raise", 1, "KeyError.*valve is stuck"),
-        ("raise", 2, "KeyError.*valve is stuck"),
-        ("die", 2, r"worker process died \(exit status 3\)"),
-        ("reward", 1, "NaN or infinity.*reward"),
-        ("observation", 1, "NaN or infinity.*observation"),
-    ],
-)
-def test_a_failing_environment_is_reported_and_the_policy_so_far_is_kept(fault, workers, message):
-    with pytest.raises(genegate.RunError, match=message):
-        genegate.train(Faulty, "a2c", env_kwargs={"fault": fault}, workers=workers, out="run")
-    assert genegate.load("run").parameters.moments.samples == 256
-    assert not live_workers()
-
-
 def test_an_instance_is_copied_unless_copies_would_lose_its_changes():
     assert genegate.train(Counter(length=7), steps=100, workers=2).score == 7
     env = gymnasium.make("InvertedPendulum-v5")
     env.unwrapped.model.opt.gravity[2] = -1
     with pytest.raises(genegate.InputError, match="lose changes"):
         genegate.train(env)
-
-
-def test_unsupported_spaces_are_refused():
-    with pytest.raises(genegate.InputError, match="must be Box or Discrete, not Tuple"):
-        genegate.train("Blackjack-v1")
 
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "cpu_affinity"), reason="needs affinity masks")

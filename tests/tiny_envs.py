@@ -1,7 +1,5 @@
 """Environments small enough that the right value or policy is known."""
 
-import os
-
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -85,30 +83,6 @@ class Treadmill(Counter):
 
     def observe(self):
         return np.ones(1, np.float32)
-
-
-class Faulty(Counter):
-    """Goes wrong in the given way at step `at` of an episode."""
-
-    def __init__(self, fault, at=40):
-        super().__init__(length=1000)
-        self.fault, self.at = fault, at
-
-    def step(self, action):
-        observation, reward, *rest = super().step(action)
-        if self.time == self.at:
-            if self.fault == "raise":
-                raise KeyError("the valve is stuck")
-            if self.fault == "die":
-                os._exit(3)
-            if self.fault == "reward":
-                reward = np.inf
-            if self.fault == "observation":
-                observation[0] = np.nan
-            if self.fault == "print":
-                print("chatter")
-                os.write(1, b"chatter from C\n")
-        return observation, reward, *rest
 
 
 class Recall(gymnasium.Env):

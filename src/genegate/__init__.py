@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from genegate.evolution.ranges import Int, Log
     from genegate.evolution.strategy import Strategy
     from genegate.jobs.evaluate import evaluate, load
+    from genegate.jobs.execution import Run
+    from genegate.jobs.export import export
     from genegate.jobs.minimize import Minimum, minimize, strategy
-    from genegate.jobs.train import Run, train
+    from genegate.jobs.resume import resume
+    from genegate.jobs.train import train
     from genegate.policy.policy import Policy
     from genegate.rollout.episodes import Evaluation
 
@@ -27,8 +30,10 @@ __all__ = [
     "RunError",
     "Strategy",
     "evaluate",
+    "export",
     "load",
     "minimize",
+    "resume",
     "strategy",
     "train",
 ]
@@ -39,7 +44,10 @@ _NAMES_IN = {
     "evolution.strategy": ("Strategy",),
     "jobs.evaluate": ("evaluate", "load"),
     "jobs.minimize": ("Minimum", "minimize", "strategy"),
-    "jobs.train": ("Run", "train"),
+    "jobs.execution": ("Run",),
+    "jobs.export": ("export",),
+    "jobs.resume": ("resume",),
+    "jobs.train": ("train",),
     "policy.policy": ("Policy",),
     "rollout.episodes": ("Evaluation",),
 }

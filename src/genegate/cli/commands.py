@@ -1,12 +1,16 @@
 """Each command: options in, a result out, both as JSON fields and as a sentence."""
 
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import genegate
 from genegate.cli.options import minimize_arguments, train_arguments
 from genegate.report.progress import clock, number
 from genegate.rollout.env_args import parse_env_args
-from genegate.runs.files import POLICY_FILE
+from genegate.runs.files import CONFIG_FILE, POLICY_FILE
 
 
 class Result(NamedTuple):
@@ -15,7 +19,32 @@ class Result(NamedTuple):
 
 
 def train(**options: Any) -> Result:
-    run = genegate.train(**train_arguments(options), progress=True)
+    arguments = train_arguments(options)
+    with _resumable(arguments["out"]):
+        return _run_result(genegate.train(**arguments, progress=True))
+
+
+def resume(run: str, **options: Any) -> Result:
+    with _resumable(run):
+        return _run_result(genegate.resume(run, **options, progress=True))
+
+
+def export(policy: str, **files: Any) -> Result:
+    genegate.export(policy, **files)
+    return Result(files, f"Wrote {' and '.join(files.values())}")
+
+
+@contextmanager
+def _resumable(folder: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        if Path(folder, CONFIG_FILE).exists():
+            interrupt.add_note(f"to continue: genegate resume {shlex.quote(str(folder))}")
+        raise
+
+
+def _run_result(run: "genegate.Run") -> Result:
     assert run.path is not None
     fields = {
         "run": str(run.path),
@@ -44,7 +73,8 @@ def evaluate(env_arg: list[str] | None = None, **options: Any) -> Result:
         "returns": result.returns,
         "lengths": result.lengths,
     }
-    return Result(fields, _score_sentence(result))
+    filmed = f"\nFilmed the first in {options['video']}" if "video" in options else ""
+    return Result(fields, _score_sentence(result) + filmed)
 
 
 def minimize(**options: Any) -> Result:

@@ -66,6 +66,8 @@ def _with_config(flags: Options, catalogue: Catalogue, keys: dict[str, type]) ->
     outranked = set(PRESETS.get(flags.get("preset", ""), ()))
     if flags.get("algo", config.get("algo")) != config.get("algo"):
         outranked |= settings - set(catalogue[flags["algo"]].fields)
+    if "env" in config and flags.get("env", config["env"]) != config["env"]:
+        outranked |= set(_TRAIN_TABLES)
     return {name: value for name, value in config.items() if name not in outranked} | flags
 
 

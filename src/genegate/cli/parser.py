@@ -16,7 +16,7 @@ from genegate.settings.algorithms import (
     TRAIN,
     Catalogue,
 )
-from genegate.settings.jobs import EvaluateSettings
+from genegate.settings.jobs import EvaluateSettings, TrainSettings
 from genegate.settings.presets import PRESETS
 
 
@@ -105,10 +105,24 @@ def _algorithm_flags(parser: _Parser, catalogue: Catalogue, default: str) -> Non
         _setting_flag(groups[title], name, field, default_text(catalogue, name))
 
 
+def _resume_flags(parser: _Parser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run folder")
+    parser.add_argument("--total-steps", metavar="N", help="a new budget for the whole run")
+    for name in ("workers", "target", "time_limit"):
+        _setting_flag(parser, name, TrainSettings.model_fields[name], "")
+
+
+def _export_flags(parser: _Parser) -> None:
+    parser.add_argument("policy", metavar="RUN", help="a run folder or a policy file")
+    parser.add_argument("--onnx", metavar="FILE", help="write an ONNX model")
+    parser.add_argument("--numpy", metavar="FILE.py", help="write a module that needs only NumPy")
+
+
 def _evaluate_flags(parser: _Parser) -> None:
     parser.add_argument("policy", metavar="RUN", help="a run folder or a policy file")
     parser.add_argument("--env", help=f"{_ENV_HELP} (default: the one that it was trained on)")
     _env_arg_flag(parser)
+    parser.add_argument("--video", metavar="FILE", help="film the first episode, as .mp4 or .gif")
     for name, field in EvaluateSettings.model_fields.items():
         _setting_flag(parser, name, field, _as_typed(field.default))
 
@@ -116,7 +130,9 @@ def _evaluate_flags(parser: _Parser) -> None:
 _ENV_HELP = "a Gymnasium id, file.py:Name or package.module:Name"
 _COMMANDS = {
     "train": ("train a policy, save it and score it", _train_flags),
+    "resume": ("continue a run that was stopped, or extend one", _resume_flags),
     "evaluate": ("score a saved policy on fresh episodes", _evaluate_flags),
+    "export": ("write a policy in a form that runs without genegate", _export_flags),
     "minimize": ("find the lowest value of a black-box function", _minimize_flags),
 }
 

@@ -1,5 +1,6 @@
 """CMA-ES, by pycma: silent, privately seeded, and restarted with ever larger populations."""
 
+import logging
 import math
 import sys
 import warnings
@@ -11,6 +12,7 @@ import numpy as np
 from genegate.evolution.populations import Listed
 from genegate.evolution.strategy import Strategy
 from genegate.evolution.weighting import failures_last
+from genegate.state import State
 
 # Past this, a full covariance takes longer to learn, and to decompose, than a search lasts.
 MOST_DIMENSIONS_FOR_FULL_COVARIANCE = 1000
@@ -83,7 +85,26 @@ class CMAES(Strategy):
             if limits is not None:
                 self._options[name] = self._padded(limits)
         self._best = self._best_of_earlier_runs = math.inf
+        self._told: list[np.ndarray] = []  # for a noisy search, which is what checkpoints keep
         self._begin_run(centre)
+
+    def state(self) -> State:
+        past = {"start": self._start, "losses": np.array(self._told)}
+        return past | {"centre": self.centre, "sigma": self.sigma}
+
+    def restore(self, state: State) -> None:
+        """pycma can only be pickled, so its past is told to it again."""
+        self.centre = self._start = state["start"]
+        self._begin_run(self._start)
+        for losses in state["losses"]:
+            self.propose()
+            self.tell(losses)
+        if not np.array_equal(self.centre, state["centre"]):
+            logging.getLogger("genegate").warning(
+                "CMA-ES computes differently here, so it goes on from its centre and sigma alone"
+            )
+            self.centre, self._first_sigma = state["centre"], state["sigma"]
+            self._begin_run(self.centre)
 
     def _padded(self, vector: np.ndarray) -> np.ndarray:
         return vector.repeat(1 + self._padding)
@@ -111,6 +132,8 @@ class CMAES(Strategy):
         return Listed(rows)
 
     def _learn(self, losses: np.ndarray) -> None:
+        if self._noisy:
+            self._told.append(losses)
         losses = losses[-len(self._solutions) :]
         best, worst = losses.min(), losses.max()
         if self._noisy and best == worst:

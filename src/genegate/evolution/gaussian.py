@@ -5,8 +5,8 @@ and in whether a schedule changes sigma.
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 
@@ -14,21 +14,24 @@ from genegate.evolution.populations import Perturbed
 from genegate.evolution.schedules import SigmaSchedule
 from genegate.evolution.strategy import Strategy
 from genegate.evolution.weighting import failures_last
+from genegate.state import Stateful
 
 
-class Move(Protocol):
+class Move(Stateful, ABC):
     mirrored: bool  # whether candidates come in opposite pairs
 
+    @abstractmethod
     def needs_centre(self, noisy: bool, known: bool) -> bool:
         """Whether to score the centre too. `known`: it has a loss from an earlier generation."""
 
+    @abstractmethod
     def __call__(
         self, offsets: np.ndarray, losses: np.ndarray, centre_loss: float | None
     ) -> tuple[np.ndarray | None, float]:
         """The centre's step in sigmas, if any, and the loss that the search now stands at."""
 
 
-class KeepBest:
+class KeepBest(Move):
     mirrored = False
 
     def needs_centre(self, noisy: bool, known: bool) -> bool:
@@ -45,7 +48,9 @@ class KeepBest:
         return None, centre_loss
 
 
-class WeightedStep:
+class WeightedStep(Move):
+    KEPT = ("_optimiser",)
+
     def __init__(
         self,
         weigh: Callable[[np.ndarray], np.ndarray],
@@ -74,8 +79,10 @@ class WeightedStep:
         return self._step_size * direction, losses.mean() if centre_loss is None else centre_loss
 
 
-class Adam:
+class Adam(Stateful):
     """In NumPy, because Optax would bring JAX into every `minimize`."""
+
+    KEPT = ("_mean", "_square", "_steps")
 
     def __init__(self, dimensions: int) -> None:
         self._mean, self._square = np.zeros((2, dimensions))
@@ -91,6 +98,8 @@ class Adam:
 
 
 class GaussianES(Strategy):
+    KEPT = ("generation", "evaluations", "centre", "sigma", "_rng", "_move", "_schedule", "_loss")
+
     def __init__(
         self,
         centre: np.ndarray,

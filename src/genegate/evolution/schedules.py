@@ -10,6 +10,7 @@ import numpy as np
 from genegate.errors import InputError
 from genegate.settings.schedule import parse_schedule
 from genegate.settings.strategies import Schedule
+from genegate.state import Stateful
 
 _FLOOR = 1e-8  # h3 and h4 reach zero, where every candidate would be the centre
 
@@ -29,12 +30,14 @@ def schedule_of(text: str) -> Schedule:
     )
 
 
-class SigmaSchedule:
+class SigmaSchedule(Stateful):
     """Follows a search's loss, and says what multiplies sigma.
 
     Unless `raw`, `f` is the loss in standard deviations from the mean of the first generation
     whose losses differed. On raw losses h1 and h2 saturate, and depend on the objective's units.
     """
+
+    KEPT = ("_reference", "_f")
 
     def __init__(self, schedule: str | Schedule, raw: bool) -> None:
         self._schedule = schedule if callable(schedule) else schedule_of(schedule)

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from genegate.errors import InputError
 from genegate.evolution.populations import Population
+from genegate.state import Stateful
 
 
-class Strategy(ABC):
+class Strategy(Stateful, ABC):
     """Call `ask` and `tell` in turn."""
 
     centre: np.ndarray  # the current estimate of the minimum

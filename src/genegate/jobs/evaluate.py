@@ -11,6 +11,7 @@ from genegate.rollout.arena import Arena
 from genegate.rollout.env_args import parse_env_args
 from genegate.rollout.environments import EnvLike, env_source
 from genegate.rollout.episodes import Evaluation
+from genegate.rollout.video import film
 from genegate.runs.folder import load_policy
 from genegate.settings.jobs import SCORING_EPISODES, SCORING_SEED, EvaluateSettings
 from genegate.streams import Stream, episode_seeds, stream
@@ -40,11 +41,13 @@ def evaluate(
     stochastic: bool | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     workers: int = 1,
+    video: str | PathLike[str] | None = None,
 ) -> Evaluation:
     """Play whole episodes, by default the ones that scored the policy's run.
 
     Without `env`, the environment is the one that the policy was trained on, and `env_kwargs`
-    are laid over the arguments that it had then.
+    are laid over the arguments that it had then. `video` names an mp4 or gif file for the
+    first episode.
     """
     settings = EvaluateSettings.checked(
         {"episodes": episodes, "seed": seed, "stochastic": stochastic, "workers": workers}
@@ -55,10 +58,11 @@ def evaluate(
             raise InputError("this policy does not name its environment; give one (--env)")
         env = policy.origin.env
         env_kwargs = {**parse_env_args(policy.origin.env_args), **(env_kwargs or {})}
+    seeds = episode_seeds(stream(settings.seed, Stream.EVALUATION), settings.episodes)
+    if video is not None:
+        film(Path(video).expanduser(), policy, env, env_kwargs or {}, seeds[0], settings.stochastic)
     source = env_source(env, env_kwargs)
     facts = source.probe()
     policy.blueprint.check_fits(facts.observation_space, facts.action_space)
-    workers = min(settings.workers, settings.episodes)
-    with Arena(source, policy.blueprint, facts.episode_limit, workers) as arena:
-        seeds = episode_seeds(stream(settings.seed, Stream.EVALUATION), settings.episodes)
+    with Arena(source, policy.blueprint, facts, min(settings.workers, len(seeds))) as arena:
         return arena.evaluate(policy.parameters, seeds, settings.stochastic)

@@ -6,22 +6,26 @@ from genegate.policy.policy import Parameters
 from genegate.rollout.arena import Arena
 from genegate.rollout.episodes import Evaluation
 from genegate.settings.jobs import SCORING_SEED, TrainSettings
+from genegate.state import Stateful
 from genegate.streams import Stream, episode_seeds, stream
 
 _TRAINING_STEPS_FOR_EACH_CHECKED = 10
 
 
-class Judge:
+class Judge(Stateful):
     """Checks play episodes of their own, never training's, so they change nothing it learns.
 
     A run that began from a saved policy has a *champion*: the latest policy that clearly beat
     the one before it. That is what the run keeps, since learning can also make a policy worse.
     """
 
-    def __init__(self, arena: Arena, settings: TrainSettings, init: Parameters | None) -> None:
+    KEPT = ("kept_init", "_rng", "_checked_at", "_check_cost")
+
+    def __init__(self, arena: Arena, settings: TrainSettings, champion: Parameters | None) -> None:
         self._arena = arena
         self._settings = settings
-        self._init = self.champion = init
+        self.champion = champion
+        self.kept_init = champion is not None
         self._rng = stream(settings.seed, Stream.VALIDATION)
         self._checked_at = self._check_cost = 0
         self._scored: tuple[Parameters, Evaluation] | None = None
@@ -59,8 +63,9 @@ class Judge:
             and self.score(self.kept(latest)).mean >= target
         )
 
-    def final(self, latest: Parameters) -> Parameters:
-        if self._init is not None and latest is not self.champion:
+    def final(self, latest: Parameters, steps: int) -> Parameters:
+        if self.champion is not None and steps > self._checked_at:
+            self._checked_at = steps
             self._check(latest)
         return self.kept(latest)
 
@@ -78,6 +83,6 @@ class Judge:
             standard = self.score(self.champion).mean
             if self.score(latest).mean >= standard:
                 self._check_cost *= 2
-                self.champion = latest
+                self.champion, self.kept_init = latest, False
                 return challenge.mean
         return defence.mean

@@ -1,49 +1,23 @@
-"""Training a policy: check everything, start the workers, run the loop and keep the result."""
+"""Starting a run: everything is checked before any work starts, or any file is written."""
 
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from genegate.errors import InputError
 from genegate.jobs.evaluate import PolicyLike, as_policy
-from genegate.jobs.judge import Judge
-from genegate.jobs.training_loop import StopReason, TrainingLoop
+from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.learners import setup
 from genegate.policy.policy import Policy
-from genegate.report.progress import TrainingStatus, progress_view
-from genegate.rollout.arena import Arena
 from genegate.rollout.environments import EnvLike, env_source
-from genegate.rollout.episodes import Evaluation
 from genegate.runs.files import check_unused
-from genegate.runs.folder import RunFolder
-from genegate.runs.metrics import Record
+from genegate.runs.folder import Checkpoint, RunFolder
 from genegate.settings.algorithms import DEFAULT_ALGORITHM, TRAIN, train_settings
 from genegate.settings.jobs import TrainSettings
-from genegate.workers.pool import usable_cores
-
-_SECONDS_BETWEEN_SAVES = 10.0
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run."""
-
-    policy: Policy
-    evaluation: Evaluation  # of `policy`, acting deterministically on fresh episodes
-    steps: int
-    seconds: float  # from the call to the score
-    steps_per_second: float  # while training, once the update has been compiled
-    stopped_by: StopReason
-    kept_init: bool  # whether training failed to beat `init`, which is then `policy`
-    path: Path | None
-
-    @property
-    def score(self) -> float:
-        return self.evaluation.mean
 
 
 def train(
@@ -54,7 +28,7 @@ def train(
     preset: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     init: PolicyLike | None = None,
-    progress: bool | Callable[[Record], None] = False,
+    progress: Progress = False,
     **settings: Any,
 ) -> Run:
     """Train a policy, and score it on fresh episodes.
@@ -82,50 +56,20 @@ def train(
     source = env_source(env, env_kwargs)
     facts = source.probe()
     checked = _settings(algo, preset, settings, saved, setup.defaults_for(facts, algo))
-    start = saved or setup.fresh_policy(facts, checked)
-    blueprint = start.blueprint
-    blueprint.check_fits(facts.observation_space, facts.action_space)
-    workers = min(checked.workers or usable_cores(), setup.checked_parallelism(blueprint, checked))
-
-    with ExitStack() as stack:
-        listeners = [progress] if callable(progress) else []
-        if progress is True:
-            title = f"{algo} on {source.label}, seed {checked.seed}"
-            view = progress_view(title, TrainingStatus(checked.steps, checked.time_limit))
-            listeners.append(stack.enter_context(view))
-        arena = stack.enter_context(Arena(source, blueprint, facts.episode_limit, workers))
-        trainer = setup.trainer_for(arena, checked, start.parameters, trained=saved is not None)
-        judge = Judge(arena, checked, saved.parameters if saved else None)
-        loop = TrainingLoop(trainer, judge, checked, started)
-
-        def policy() -> Policy:
-            return Policy(blueprint, judge.kept(trainer.parameters), source.origin)
-
-        if path is not None:
-            config = {**(source.origin._asdict() if source.origin else {}), "algo": algo}
-            if isinstance(init, str | PathLike):
-                config["init"] = str(Path(init).expanduser().resolve())
-            config |= {"preset": preset, **checked.stored()}
-            folder = stack.enter_context(closing(RunFolder(path, config)))
-            listeners += [folder.log, _now_and_then(lambda: folder.save(policy()))]
-            # However the run ends, Ctrl-C and errors included, what was learnt is kept.
-            stack.callback(lambda: folder.save(policy()))
-        for record in loop.records():
-            for listener in listeners:
-                listener(record)
-        evaluation = judge.score(judge.final(trainer.parameters))
-
-    assert loop.stopped_by is not None
-    return Run(
-        policy(),
-        evaluation,
-        trainer.steps,
-        time.perf_counter() - started,
-        loop.steps_per_second,
-        loop.stopped_by,
-        kept_init=judge.champion is start.parameters,
-        path=path,
-    )
+    if saved is None:
+        start = Checkpoint(setup.fresh_policy(facts, checked), None, None)
+    else:
+        saved = Policy(replace(saved.blueprint, masked=bool(facts.masks)), saved.parameters)
+        start = Checkpoint(saved, saved, None)
+    plan = Plan(algo, checked, source, facts, start)
+    plan.checked_workers()
+    if path is None:
+        return execute(plan, None, progress, started)
+    config = {**(source.origin._asdict() if source.origin else {}), "algo": algo, "preset": preset}
+    if isinstance(init, str | PathLike):
+        config["init"] = str(Path(init).expanduser().resolve())
+    with closing(RunFolder.new(path, config | checked.stored(), start)) as folder:
+        return execute(plan, folder, progress, started)
 
 
 def _settings(
@@ -147,15 +91,3 @@ def _settings(
         if getattr(checked, name) != value:
             raise InputError(f"{name} cannot be {given[name]!r}: the policy in init has {value!r}")
     return checked
-
-
-def _now_and_then(save: Callable[[], None]) -> Callable[[Record], None]:
-    due = 0.0
-
-    def listener(record: Record) -> None:
-        nonlocal due
-        if time.perf_counter() >= due:
-            save()
-            due = time.perf_counter() + _SECONDS_BETWEEN_SAVES
-
-    return listener

@@ -1,75 +1,89 @@
-"""Driving any trainer to its end, as a stream of records."""
+"""Driving any trainer, round by round, and keeping count of how it goes."""
 
 import statistics
 import time
-from collections import deque
-from collections.abc import Iterator
 from typing import Literal
 
 from genegate.jobs.judge import Judge
 from genegate.learners.trainer import Trainer
 from genegate.runs.metrics import Record
 from genegate.settings.jobs import TrainSettings
+from genegate.state import State, Stateful
 
 StopReason = Literal["steps", "target", "time_limit"]
 
 _RECENT_EPISODES = 20
-_STEPS_BETWEEN_RECORDS = 2048
-_SECONDS_BETWEEN_RECORDS = 2.0  # for slow simulators
+_STEPS_BETWEEN_ROWS = 2048
 
 
-class TrainingLoop:
+class TrainingLoop(Stateful):
+    KEPT = ("trainer", "judge", "_recent", "_episodes", "_target_met")
+
     def __init__(
         self, trainer: Trainer, judge: Judge, settings: TrainSettings, started: float
     ) -> None:
-        self._trainer = trainer
-        self._judge = judge
+        self.trainer = trainer
+        self.judge = judge
         self._settings = settings
         self._started = started
-        self._recent: deque[float] = deque(maxlen=_RECENT_EPISODES)
+        self._earlier_seconds = 0.0  # before the run was resumed
+        self._recent: list[float] = []
         self._episodes = 0
+        self._target_met: float | None = None
+        self._paced_from: tuple[int, float] | None = None
         self.stopped_by: StopReason | None = None
         self.steps_per_second = 0.0
 
-    def records(self) -> Iterator[Record]:
-        trainer = self._trainer
+    def state(self) -> State:
+        return super().state() | {"seconds": self._seconds()}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._earlier_seconds = state["seconds"]
+        if self.trainer.steps >= self._settings.steps:
+            self.stopped_by = "steps"
+        elif self._target_met is not None and self._target_met == self._settings.target:
+            self.stopped_by = "target"
+
+    def advance(self) -> bool:
+        """One round. Returns whether it gets a row of metrics, which the clock never decides."""
+        before = self.trainer.steps, time.perf_counter()
+        scores = self.trainer.advance()
+        self._recent = (self._recent + scores)[-_RECENT_EPISODES:]
+        self._episodes += len(scores)
+        self.stopped_by = self._stop_reason()
+        steps, now = self.trainer.steps, time.perf_counter()
         # The pace is measured from the end of the first round, which pays for compiling.
-        paced_from = last_record = (0, time.perf_counter())
-        while self.stopped_by is None:
-            first_round = trainer.steps == 0
-            scores = trainer.advance()
-            self._recent.extend(scores)
-            self._episodes += len(scores)
-            self.stopped_by = self._stop_reason()
-            now = time.perf_counter()
-            self.steps_per_second = (trainer.steps - paced_from[0]) / (now - paced_from[1])
-            if first_round:
-                paced_from = trainer.steps, now
-            if (
-                self.stopped_by
-                or trainer.steps - last_record[0] >= _STEPS_BETWEEN_RECORDS
-                or now - last_record[1] >= _SECONDS_BETWEEN_RECORDS
-            ):
-                last_record = trainer.steps, now
-                yield {
-                    "steps": trainer.steps,
-                    "seconds": round(now - self._started, 3),
-                    "steps_per_second": round(self.steps_per_second, 3),
-                    "episodes": self._episodes,
-                    "score": self._training_score(),
-                    **trainer.metrics(),
-                }
+        first_steps, first_time = self._paced_from or before
+        self._paced_from = self._paced_from or (steps, now)
+        self.steps_per_second = (steps - first_steps) / (now - first_time)
+        return (
+            bool(self.stopped_by) or steps // _STEPS_BETWEEN_ROWS > before[0] // _STEPS_BETWEEN_ROWS
+        )
+
+    def record(self) -> Record:
+        return {
+            "steps": self.trainer.steps,
+            "seconds": round(self._seconds(), 3),
+            "steps_per_second": round(self.steps_per_second, 3),
+            "episodes": self._episodes,
+            "score": self._training_score(),
+            **self.trainer.metrics(),
+        }
+
+    def _seconds(self) -> float:
+        return self._earlier_seconds + time.perf_counter() - self._started
 
     def _training_score(self) -> float | None:
         return statistics.fmean(self._recent) if self._recent else None
 
     def _stop_reason(self) -> StopReason | None:
-        settings = self._settings
-        if self._trainer.steps >= settings.steps:
+        settings, trainer = self._settings, self.trainer
+        if trainer.steps >= settings.steps:
             return "steps"
+        if self.judge.reached_target(trainer.parameters, trainer.steps, self._training_score()):
+            self._target_met = settings.target
+            return "target"
         if settings.time_limit and time.perf_counter() - self._started >= settings.time_limit:
             return "time_limit"
-        trainer = self._trainer
-        if self._judge.reached_target(trainer.parameters, trainer.steps, self._training_score()):
-            return "target"
         return None

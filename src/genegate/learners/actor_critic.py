@@ -6,20 +6,23 @@ from typing import Any
 import jax
 import numpy as np
 
-from genegate.errors import RunError
+from genegate.errors import InputError, RunError
 from genegate.learners.compilation import compile_all, on_cpu
 from genegate.learners.experience import Experience
 from genegate.learners.update import Batch, Metrics, State, Update
 from genegate.policy.policy import Parameters
 from genegate.settings.gradient import PPOSettings
+from genegate.state import Stateful
 from genegate.streams import Stream, stream
 
 # Below this many samples an update, handing the critic to a thread costs more than it saves.
 _SAMPLES_WORTH_A_THREAD = 4096
 
 
-class ActorCritic:
+class ActorCritic(Stateful):
     """PPO if the settings are PPO's, and A2C otherwise."""
+
+    KEPT = ("_shuffler", "metrics")
 
     def __init__(self, update: Update, start: Parameters) -> None:
         self._update = update
@@ -33,6 +36,17 @@ class ActorCritic:
         self._compiled: list[Any] = []
         self._critic_thread = ThreadPoolExecutor(1)
         self.metrics: Metrics = {}
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"arrays": jax.device_get(jax.tree.leaves(self._state))}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        fresh, structure = jax.tree.flatten(self._state)
+        if [np.shape(array) for array in fresh] != [np.shape(array) for array in state["arrays"]]:
+            raise InputError("the checkpoint does not fit the run's settings; were they edited?")
+        pairs = zip(state["arrays"], fresh, strict=True)
+        self._state = jax.tree.unflatten(structure, [np.asarray(a, new.dtype) for a, new in pairs])
 
     def learn(
         self, parameters: Parameters, experience: Experience, learning_rate: float

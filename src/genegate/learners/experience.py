@@ -1,7 +1,8 @@
 """A horizon of play in the form that an update takes, and how small policies collect one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from genegate.policy.normaliser import Moments, Normaliser
 from genegate.policy.policy import Parameters
 from genegate.rollout.arena import Arena
 from genegate.rollout.steps import Ending, Horizon
+from genegate.state import Stateful
 
 
 class Experience(NamedTuple):
@@ -17,6 +19,7 @@ class Experience(NamedTuple):
 
     inputs: Any  # what the networks read
     next_inputs: Array  # what the critic reads after the step; at a time limit, the episode's last
+    penalties: Array | None  # added to the outputs, from action masks
     samples: Array
     rewards: Array
     terminated: Array  # nothing follows: a true ending, or a lost life
@@ -30,7 +33,8 @@ class Collected(NamedTuple):
     endings: list[Ending]
 
 
-class Collector(Protocol):
+class Collector(Stateful, ABC):
+    @abstractmethod
     def collect(self, parameters: Parameters, gates: np.ndarray | None) -> Collected:
         """Play one horizon. With `gates` [actors, genes], each actor plays under its own."""
 
@@ -43,12 +47,12 @@ def ending_flags(endings: Sequence[Ending], shape: tuple[int, ...]) -> tuple[Arr
     return terminated, ended
 
 
-def collected_from(horizon: Horizon, moments: Moments | None) -> Collected:
+def collected_from(horizon: Horizon, moments: Moments | None, raw: np.ndarray | None) -> Collected:
     if moments is not None:
         # Before the update, so that weights are fitted to the normaliser that they are kept with.
         seen = horizon.observations[:-1].reshape(-1, len(moments.mean))
         moments = moments.merge(Moments.of(seen))
-    normalise = Normaliser(moments)
+    normalise = Normaliser(moments, raw)
     inputs = normalise(horizon.observations)
     next_inputs = inputs[1:].copy()
     for ending in horizon.endings:
@@ -56,11 +60,12 @@ def collected_from(horizon: Horizon, moments: Moments | None) -> Collected:
             next_inputs[ending.step, ending.actor] = normalise(ending.final_observation)
     flags = ending_flags(horizon.endings, horizon.rewards.shape)
     rewards = horizon.rewards.astype(np.float32)
-    experience = Experience(inputs[:-1], next_inputs, horizon.samples, rewards, *flags)
+    penalties = None if horizon.penalties is None else horizon.penalties[:-1]
+    experience = Experience(inputs[:-1], next_inputs, penalties, horizon.samples, rewards, *flags)
     return Collected(experience, moments, horizon.rewards, horizon.endings)
 
 
-class WorkerCollector:
+class WorkerCollector(Collector):
     """The policy acts inside the workers, for a whole horizon at each message."""
 
     def __init__(self, arena: Arena, actors: int, steps: int, seed: int) -> None:
@@ -70,4 +75,4 @@ class WorkerCollector:
 
     def collect(self, parameters: Parameters, gates: np.ndarray | None) -> Collected:
         horizon = self._arena.play_horizon(parameters, self._steps, gates)
-        return collected_from(horizon, parameters.moments)
+        return collected_from(horizon, parameters.moments, self._arena.blueprint.observations.raw)

@@ -11,6 +11,7 @@ import numpy as np
 from genegate.evolution.chromosomes import next_generation, random_population
 from genegate.rollout.steps import Ending
 from genegate.settings.gradient import GatedSettings
+from genegate.state import Stateful
 from genegate.streams import Stream, stream
 
 ELITE_PHASE, GA_PHASE = "elite", "ga+elite"
@@ -34,8 +35,10 @@ class PhaseLengths(NamedTuple):
         return cls(elite_steps, ga_episodes, max(elite_steps, budget // 5))
 
 
-class FitnessTable:
+class FitnessTable(Stateful):
     """The scores of the episodes that each actor both began and ended in one GA+elite phase."""
+
+    KEPT = ("steps", "_scores", "_rewards", "_episodes_touched")
 
     def __init__(self, actors: int) -> None:
         self.steps = 0
@@ -68,13 +71,25 @@ class FitnessTable:
         return np.array([np.mean(scores[:count]) for scores in self._scores])
 
 
-class GatedPhases:
+class GatedPhases(Stateful):
+    KEPT = (
+        "population",
+        "generation",
+        "elite_changes",
+        "_rng",
+        "_phase",
+        "_elite_steps_done",
+        "_table",
+        "_last_fitness",
+    )
+
     def __init__(self, settings: GatedSettings, genes: int, episode_limit: int | None) -> None:
         self._settings = settings
         self._rng = stream(settings.seed, Stream.GENES)
         self._lengths = PhaseLengths.of(settings, episode_limit)
         self._elite_steps_done = 0
-        self._table: FitnessTable | None = None  # None in the elite phase
+        self._phase = ELITE_PHASE
+        self._table = FitnessTable(settings.actors)
         self._last_fitness: np.ndarray | None = None
         self.population = self._random_population(genes)
         self.generation = 1
@@ -93,19 +108,19 @@ class GatedPhases:
     @property
     def acting_gates(self) -> np.ndarray | None:
         """A gate for each actor, or None while all play the elite's."""
-        return None if self._table is None else self.population
+        return None if self._phase == ELITE_PHASE else self.population
 
     @property
     def learning(self) -> bool:
-        return self._table is None or self._settings.ablation != "separated"
+        return self._phase == ELITE_PHASE or self._settings.ablation != "separated"
 
     def observe(self, rewards: np.ndarray, endings: Sequence[Ending]) -> None:
         """Account for one horizon, with `rewards` [steps, actors], and change phase when due."""
         lengths, table = self._lengths, self._table
-        if table is None:
+        if self._phase == ELITE_PHASE:
             self._elite_steps_done += len(rewards)
             if self._elite_steps_done >= lengths.elite_steps:
-                self._table = FitnessTable(len(self.population))
+                self._phase, self._table = GA_PHASE, FitnessTable(len(self.population))
             return
         table.record(rewards, endings)
         if table.episodes >= lengths.ga_episodes or table.steps >= lengths.ga_step_limit:
@@ -116,7 +131,7 @@ class GatedPhases:
         fitness = self._last_fitness
         return {
             "generation": self.generation,
-            "phase": ELITE_PHASE if self._table is None else GA_PHASE,
+            "phase": self._phase,
             "elite_changes": self.elite_changes,
             "population_mean": None if fitness is None else float(fitness.mean()),
             "population_elite": None if fitness is None else float(fitness[0]),
@@ -131,7 +146,7 @@ class GatedPhases:
             self.population = self._bred(self.population, fitness)
         self.elite_changes += not np.array_equal(before, self.elite)
         self.generation += 1
-        self._last_fitness, self._table, self._elite_steps_done = fitness, None, 0
+        self._last_fitness, self._phase, self._elite_steps_done = fitness, ELITE_PHASE, 0
 
     def _bred(self, parents: np.ndarray, fitness: np.ndarray) -> np.ndarray:
         settings = self._settings

@@ -6,20 +6,24 @@ import numpy as np
 
 from genegate.learners.experience import Collector, WorkerCollector
 from genegate.learners.gating import GatedPhases
-from genegate.learners.trainer import Value
+from genegate.learners.trainer import Trainer, Value
 from genegate.policy.network import Network
 from genegate.policy.policy import Parameters
 from genegate.rollout.arena import Arena
 from genegate.settings.gradient import GatedSettings, GradientSettings
+from genegate.state import State
 
 if TYPE_CHECKING:
     from genegate.learners.actor_critic import ActorCritic
 
 
-class GradientTrainer:
+class GradientTrainer(Trainer):
+    KEPT = ("steps", "_phases", "_learner", "_collector")
+
     def __init__(
         self, arena: Arena, settings: GradientSettings, start: Parameters, trained: bool
     ) -> None:
+        self._arena = arena
         self._settings = settings
         self._phases: GatedPhases | None = None
         self.parameters = start
@@ -33,6 +37,13 @@ class GradientTrainer:
                 )
             self.parameters = self.parameters._replace(gate=self._phases.elite)
         self._learner, self._collector = _learner_and_collector(arena, settings, self.parameters)
+
+    def state(self) -> State:
+        return super().state() | {"actors": self._arena.actor_states()}
+
+    def restore(self, state: State) -> None:
+        self._arena.restore_actors(state["actors"])
+        super().restore(state)
 
     def advance(self) -> list[float]:
         settings, phases, parameters = self._settings, self._phases, self.parameters
@@ -70,6 +81,8 @@ def _learner_and_collector(
         shared = SharedUpdate(blueprint, Network.of(network.genes, (), 1), settings, trunk)
         stepper = arena.stepper(settings.actors, settings.seed)
         return ActorCritic(shared, start), PixelCollector(stepper, blueprint, trunk, settings)
-    apart = Update(blueprint, Network.of(blueprint.observations.size, settings.hidden, 1), settings)
+    observations = blueprint.observations
+    critic = Network.of(observations.size, settings.hidden, 1, observations.images)
+    apart = Update(blueprint, critic, settings)
     collector = WorkerCollector(arena, settings.actors, settings.horizon, settings.seed)
     return ActorCritic(apart, start), collector

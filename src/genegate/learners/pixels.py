@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from genegate.learners.compilation import compile_all
-from genegate.learners.experience import Collected, Experience, ending_flags
+from genegate.learners.experience import Collected, Collector, Experience, ending_flags
 from genegate.learners.trunk import Trunk
 from genegate.learners.update import Batch, Metrics, State, Update
 from genegate.policy.layers import Array
 from genegate.policy.network import Tensors
 from genegate.policy.policy import Blueprint, Parameters
-from genegate.rollout.steps import Stepper
+from genegate.rollout.steps import Ending, Stepper
 from genegate.settings.gradient import GradientSettings, PPOSettings
 from genegate.streams import Stream, stream
 
@@ -26,7 +26,9 @@ class Seen(NamedTuple):
     activations: list[Array]  # of the whole trunk for one gradient step, else only the features
 
 
-class PixelCollector:
+class PixelCollector(Collector):
+    KEPT = ("_rng",)
+
     def __init__(
         self, stepper: Stepper, blueprint: Blueprint, trunk: Trunk, settings: GradientSettings
     ) -> None:
@@ -67,6 +69,10 @@ class PixelCollector:
             activations[-1],
         )
 
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._stepper.restart(self._rng)
+
     def collect(self, parameters: Parameters, gates: np.ndarray | None) -> Collected:
         stepper, tensors = self._stepper, self._unflatten(parameters.weights)
         actors, genes = len(stepper.observations), self._blueprint.network.genes
@@ -74,33 +80,43 @@ class PixelCollector:
         if (gate := parameters.gate if gates is None else gates) is not None:
             acting[:] = gate
         noise = self._blueprint.actions.noise(self._rng, self._steps * actors, parameters.log_std)
-        samples, steps, features = noise.reshape(self._steps, actors, -1), [], []
+        samples, steps, features, penalties = noise.reshape(self._steps, actors, -1), [], [], []
         for time, sample in enumerate(samples):
-            self._seen, outputs, now = self._act(
-                self._seen, time, tensors, stepper.observations, acting
-            )
+            frames = stepper.observations
+            self._seen, outputs, now = self._act(self._seen, time, tensors, frames, acting)
             sample += np.asarray(outputs)
+            if stepper.penalties is not None:
+                sample += stepper.penalties
+                penalties.append(stepper.penalties)
             features.append(now)
-            steps.append(stepper.step(sample)._replace(observations=np.empty(0)))
-        next_features = np.stack([*features[1:], self._features(tensors, stepper.observations)])
-        endings = [
-            end._replace(step=time) for time, step in enumerate(steps) for end in step.endings
-        ]
+            steps.append(stepper.step(sample))
+        endings = [end._replace(step=t) for t, step in enumerate(steps) for end in step.endings]
+        rewards = np.array([step.rewards for step in steps])
+        lost_lives = np.array([step.lost_lives for step in steps])
+        experience = Experience(
+            self._seen,
+            self._next_features(tensors, features, endings),
+            np.array(penalties) if penalties else None,
+            samples,
+            rewards.astype(np.float32),
+            *(flag | lost_lives for flag in ending_flags(endings, rewards.shape)),
+        )
+        return Collected(experience, None, rewards, endings)
+
+    def _next_features(
+        self, tensors: Tensors, features: list[Array], endings: list[Ending]
+    ) -> np.ndarray:
+        latest = self._stepper.observations
+        following = np.stack([*features[1:], self._features(tensors, latest)])
         cut = [ending for ending in endings if ending.final_observation is not None]
-        for start in range(0, len(cut), actors):
-            some, frames = cut[start : start + actors], np.zeros_like(stepper.observations)
+        for start in range(0, len(cut), len(latest)):  # in batches of the compiled size
+            some, frames = cut[start : start + len(latest)], np.zeros_like(latest)
             frames[: len(some)] = [ending.final_observation for ending in some]
             for ending, last in zip(
                 some, np.asarray(self._features(tensors, frames)), strict=False
             ):
-                next_features[ending.step, ending.actor] = last
-        rewards = np.array([step.rewards for step in steps])
-        lost_lives = np.array([step.lost_lives for step in steps])
-        flags = (flag | lost_lives for flag in ending_flags(endings, rewards.shape))
-        experience = Experience(
-            self._seen, next_features, samples, rewards.astype(np.float32), *flags
-        )
-        return Collected(experience, None, rewards, endings)
+                following[ending.step, ending.actor] = last
+        return following
 
 
 @dataclass(frozen=True)
@@ -122,8 +138,8 @@ class SharedUpdate(Update):
             experience,
             *(self._values(critic, x) for x in (seen.activations[-1], experience.next_inputs)),
         )
-        seen, samples = self._flat((seen, experience.samples))
-        old_log_probs, entropy = self._judge(weights, batch.gate, seen.activations[-1], samples)
+        seen, *acted = self._flat((seen, experience.penalties, experience.samples))
+        old_log_probs, entropy = self._judge(weights, batch.gate, seen.activations[-1], *acted)
 
         def loss(weights: Array, seen: Seen, returns: Array, *rest: Array) -> Array:
             tensors, activations = self.blueprint.network.unflatten(weights), seen.activations
@@ -134,7 +150,7 @@ class SharedUpdate(Update):
             return self._actor_loss(weights, batch.gate, features, *rest) + critic_loss
 
         fitted = self._fit(
-            state.actor, loss, (seen, returns, samples, old_log_probs, advantages), batch
+            state.actor, loss, (seen, returns, *acted, old_log_probs, advantages), batch
         )
         return State(fitted, None, scale), {"entropy": entropy}, critic_metrics
 

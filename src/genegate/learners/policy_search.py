@@ -3,7 +3,7 @@
 import numpy as np
 
 from genegate.evolution.strategies import build_strategy
-from genegate.learners.trainer import Value
+from genegate.learners.trainer import Trainer, Value
 from genegate.policy.normaliser import Moments
 from genegate.policy.policy import Parameters
 from genegate.rollout.arena import Arena
@@ -17,8 +17,10 @@ _FEWEST_GENERATIONS = 5
 _SHORTEST_CUT = 1000
 
 
-class PolicySearch:
+class PolicySearch(Trainer):
     """The policy is the strategy's centre."""
+
+    KEPT = ("steps", "_rng", "_strategy")
 
     def __init__(self, arena: Arena, settings: PolicySearchSettings, start: Parameters) -> None:
         assert isinstance(settings, StrategySettings)

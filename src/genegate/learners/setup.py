@@ -10,11 +10,12 @@ from genegate.evolution.strategies import population_size
 from genegate.learners.gradient import GradientTrainer
 from genegate.learners.policy_search import PolicySearch
 from genegate.learners.trainer import Trainer
-from genegate.policy.images import dense_width, pixels_of
+from genegate.policy.images import dense_width
 from genegate.policy.normaliser import Moments
+from genegate.policy.observations import ObservationCodec
 from genegate.policy.policy import Blueprint, Parameters, Policy
 from genegate.rollout.arena import Arena
-from genegate.rollout.environments import EnvFacts
+from genegate.rollout.probing import EnvFacts
 from genegate.settings.algorithms import image_defaults
 from genegate.settings.gradient import GradientSettings
 from genegate.settings.jobs import PolicySearchSettings, TrainSettings
@@ -27,8 +28,11 @@ _EVOLVED_LOG_STD = -1.0  # evolution learns none, but `stochastic` and `init` ne
 
 def defaults_for(facts: EnvFacts, algo: str) -> dict[str, Any]:
     """The defaults that depend on what the environment shows."""
-    pixels = pixels_of(facts.observation_space)
-    return image_defaults(algo, dense_width(pixels), bool(facts.atari_repeat)) if pixels else {}
+    images = ObservationCodec(facts.observation_space).images
+    if not images:
+        return {}
+    width = max(dense_width(pixels) for _, pixels in images)
+    return image_defaults(algo, width, bool(facts.atari_repeat))
 
 
 def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
@@ -44,6 +48,7 @@ def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
     gain, log_std = 0.0, _EVOLVED_LOG_STD
     if isinstance(settings, GradientSettings):
         gain, log_std = 0.01, settings.initial_log_std
+    blueprint = replace(blueprint, masked=bool(facts.masks))
     if facts.atari_repeat:
         # The likeliest action can leave a game waiting for ever, so the papers score by sampling.
         sampled = isinstance(settings, GradientSettings)
@@ -77,7 +82,7 @@ def checked_parallelism(blueprint: Blueprint, settings: TrainSettings) -> int:
     assert isinstance(settings, GradientSettings)
     if blueprint.network.recurrent:
         raise InputError("only the evolution strategies can train an lstm policy")
-    if blueprint.observations.pixels and not blueprint.network.convolutional:
+    if blueprint.observations.images and not blueprint.network.hidden:
         raise InputError("only the evolution strategies can train a linear policy on images")
     width = max(blueprint.observations.size, blueprint.actions.size, *settings.hidden)
     if settings.batch_size * width > MAX_BATCH_VALUES:

@@ -65,13 +65,13 @@ class Update:
         experience, weights = batch.experience, state.critic.weights
         values = (self._values(weights, x) for x in (experience.inputs, experience.next_inputs))
         scale, returns, advantages, critic_metrics = self._targets(state, experience, *values)
-        inputs, samples = self._flat((experience.inputs, experience.samples))
-        old_log_probs, entropy = self._judge(state.actor.weights, batch.gate, inputs, samples)
+        inputs, *acted = self._flat((experience.inputs, experience.penalties, experience.samples))
+        old_log_probs, entropy = self._judge(state.actor.weights, batch.gate, inputs, *acted)
 
         def actor_loss(weights: Array, *minibatch: Array) -> Array:
             return self._actor_loss(weights, batch.gate, *minibatch)
 
-        actor_data = (inputs, samples, old_log_probs, advantages)
+        actor_data = (inputs, *acted, old_log_probs, advantages)
         actor = self._fit(state.actor, actor_loss, actor_data, batch)
         critic = self._fit(state.critic, self._critic_loss, (inputs, returns), batch)
         return State(actor, critic, scale), {"entropy": entropy}, critic_metrics
@@ -118,12 +118,13 @@ class Update:
         weights: Array,
         gate: Array | None,
         inputs: Array,
+        penalties: Array | None,
         samples: Array,
         old_log_probs: Array,
         advantages: Array,
     ) -> Array:
         settings = self.settings
-        log_probs, entropy = self._judge(weights, gate, inputs, samples)
+        log_probs, entropy = self._judge(weights, gate, inputs, penalties, samples)
         if isinstance(settings, PPOSettings):
             loss = losses.clipped_surrogate_loss(
                 log_probs, old_log_probs, advantages, settings.clip
@@ -137,11 +138,18 @@ class Update:
         return self.settings.value_weight * loss
 
     def _judge(
-        self, weights: Array, gate: Array | None, inputs: Array, samples: Array
+        self,
+        weights: Array,
+        gate: Array | None,
+        inputs: Array,
+        penalties: Array | None,
+        samples: Array,
     ) -> tuple[Array, Array]:
         """The samples' log probabilities, and the policy's mean entropy."""
         network, actions = self.blueprint.network, self.blueprint.actions
         outputs = self._outputs(network.unflatten(weights), gate, inputs)
+        if penalties is not None:
+            outputs += penalties
         log_std = weights[network.size : network.size + actions.spreads]
         log_probs = actions.log_prob(jnp, outputs, log_std, samples)
         return log_probs, actions.entropy(jnp, outputs, log_std)

@@ -1,123 +1,124 @@
-"""Action codecs: a network's outputs in, a distribution and legal actions out.
+"""The action codec: a network's outputs in, a distribution and legal actions out."""
 
-Every distribution is sampled by adding noise to the outputs: Gaussian noise to means, Gumbel
-noise to logits. So a *sample* has the outputs' shape, and a horizon's noise is drawn at once.
-"""
-
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.errors import InputError
+from genegate.policy.distributions import Categorical, Categoricals, Gaussian
 from genegate.policy.layers import Array
+from genegate.policy.spaces import Leaf, leaves, nested
 
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
-# Bounds this wide stand for "unbounded", as the largest float32 does in many environments.
-_WIDEST_REAL_BOUNDS = 1e18
+# Added to an illegal choice's logit. Finite, because the entropy multiplies it by zero.
+ILLEGAL = -1e30
+MAX_OUTPUTS = 2**20
 
 
-class ActionCodec(Protocol):
-    @property
-    def space(self) -> Space[Any]: ...
+class Head(NamedTuple):
+    leaf: Leaf
+    distribution: Gaussian | Categoricals
+    columns: slice  # of the outputs
+    spreads: slice  # of the log standard deviations
 
-    size: int  # outputs of the network
-    spreads: int  # learnt log standard deviations
+
+class ActionCodec:
+    """One independent distribution for each leaf of the space, over its own output columns."""
+
+    def __init__(self, space: Space[Any], scaled: bool) -> None:
+        self.space = space
+        self.heads: list[Head] = []
+        self.size = self.spreads = 0
+        for leaf in leaves(space, "action"):
+            each: Gaussian | Categoricals
+            if isinstance(leaf.space, spaces.Box):
+                each = Gaussian(leaf.space, scaled)
+            else:
+                each = (Categoricals if leaf.space.shape else Categorical)(leaf.space)
+            columns = slice(self.size, self.size + each.size)
+            spreads = slice(self.spreads, self.spreads + each.spreads)
+            self.heads.append(Head(leaf, each, columns, spreads))
+            self.size, self.spreads = columns.stop, spreads.stop
+        if not 0 < self.size <= MAX_OUTPUTS:
+            raise InputError(f"actions need 1 to {MAX_OUTPUTS:,} outputs, not {self.size:,}")
+        self._plain = None if self.heads[0].leaf.path else self.heads[0].distribution
+        self._maskable = [head for head in self.heads if not head.distribution.spreads]
+        every = np.arange(self.size)
+        self.mask_columns = np.concatenate([every[:0], *(every[h.columns] for h in self._maskable)])
+        # Where in a flat mask each choice's options begin.
+        counts = [
+            n
+            for h in self.heads
+            if isinstance(h.distribution, Categoricals)
+            for n in h.distribution.counts
+        ]
+        self._choice_starts = np.cumsum([0, *counts])[:-1]
 
     def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
-        """Exploration noise [steps, size]."""
+        """Exploration noise [steps, size], which turns outputs into samples."""
+        parts = [head.distribution.noise(rng, steps, log_std[head.spreads]) for head in self.heads]
+        return np.concatenate(parts, axis=1)
 
     def decode(self, samples: np.ndarray) -> Iterable[Any]:
         """An action inside the space for each row of `samples` [rows, size]."""
+        if self._plain is not None:
+            return self._plain.decode(samples)
+        parts = [head.distribution.decode(samples[:, head.columns]) for head in self.heads]
+        return [nested(self.space, iter(values)) for values in zip(*parts, strict=True)]
 
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
         """[rows], for `outputs` and `samples` [rows, size]."""
+        first, *rest = (
+            each.log_prob(xp, outputs[..., columns], log_std[spreads], samples[..., columns])
+            for _, each, columns, spreads in self.heads
+        )
+        return sum(rest, first)
 
     def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
         """The mean over rows."""
+        return sum(
+            each.entropy(xp, outputs[..., columns], log_std[spreads])
+            for _, each, columns, spreads in self.heads
+        )
+
+    def write_mask(self, mask: Any, penalties: np.ndarray) -> None:
+        """Set `penalties` [size], which are added to the outputs, from an environment's mask.
+
+        A mask is one flag for each option of each discrete choice: flat, or nested like the space.
+        """
+        if mask is None:
+            penalties.fill(0)
+            return
+        if not (isinstance(mask, np.ndarray) or all(map(np.isscalar, _values(mask)))):
+            mask = np.concatenate([np.empty(0), *self._mask_parts(mask)], axis=None)
+        legal = np.asarray(mask, bool).ravel()
+        if len(legal) != len(self.mask_columns):
+            raise InputError(
+                f"the action mask has {len(legal)} entries, but the discrete actions have "
+                f"{len(self.mask_columns)} options in all"
+            )
+        if not np.logical_or.reduceat(legal, self._choice_starts).all():
+            raise InputError("the action mask leaves a choice with no legal option")
+        penalties[self.mask_columns] = np.where(legal, 0, ILLEGAL)
+
+    def _mask_parts(self, mask: Any) -> Iterator[Any]:
+        for head in self._maskable:
+            part = mask
+            for key in head.leaf.path:
+                if part is not None:
+                    part = part.get(key) if isinstance(part, Mapping) else part[key]
+            yield from _flags(np.ones(head.distribution.size) if part is None else part)
 
 
-class BoxActions:
-    """A diagonal Gaussian, clipped to the bounds. If `scaled`, outputs of ±1 are the bounds."""
-
-    def __init__(self, space: spaces.Box, scaled: bool) -> None:
-        self.space = space
-        self.size = self.spreads = math.prod(space.shape)
-        self._low, self._high = _compact(space.low), _compact(space.high)
-        low, high = self._low.astype(np.float64), self._high.astype(np.float64)
-        bounded = scaled & (np.maximum(-low, high) < _WIDEST_REAL_BOUNDS)
-        low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
-        self._centre, self._radius = np.asarray((high + low) / 2), np.asarray((high - low) / 2)
-        self._stretched = bool(self._centre.any() or (self._radius != 1).any())
-        self._whole = not np.issubdtype(space.dtype, np.floating)
-        self._dtype, self._rows_shape = space.dtype, (-1, *space.shape)
-
-    def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
-        noise: np.ndarray = rng.standard_normal((steps, self.size), np.float32) * np.exp(log_std)
-        return noise
-
-    def decode(self, samples: np.ndarray) -> Iterable[Any]:
-        if self._stretched:
-            samples = samples * self._radius + self._centre
-        if self._whole:
-            samples = np.rint(samples)
-        clipped = np.minimum(np.maximum(samples, self._low), self._high)
-        actions: np.ndarray = clipped.astype(self._dtype, copy=False).reshape(self._rows_shape)
-        return actions if actions.ndim > 1 else map(np.asarray, actions)
-
-    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
-        z = (samples - outputs) * xp.exp(-log_std)
-        return -(0.5 * z**2 + log_std + _LOG_SQRT_2PI).sum(axis=-1)
-
-    def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
-        return (log_std + 0.5 + _LOG_SQRT_2PI).sum()
+def _values(mask: Any) -> Iterable[Any]:
+    return [None] if isinstance(mask, Mapping) else mask
 
 
-class DiscreteActions:
-    """A categorical distribution: the action is the largest entry of the sample."""
-
-    spreads = 0
-
-    def __init__(self, space: spaces.Discrete[Any]) -> None:
-        self.space = space
-        self.size = int(space.n)
-        self._start = int(space.start)
-
-    def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
-        return rng.gumbel(size=(steps, self.size)).astype(np.float32)
-
-    def decode(self, samples: np.ndarray) -> Iterable[Any]:
-        return [self._start + index for index in samples.argmax(axis=-1).tolist()]
-
-    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
-        chosen = samples.argmax(axis=-1, keepdims=True) == xp.arange(self.size)
-        return xp.where(chosen, _log_softmax(xp, outputs), 0).sum(axis=-1)
-
-    def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
-        log_probs = _log_softmax(xp, outputs)
-        return -(xp.exp(log_probs) * log_probs).sum(axis=-1).mean()
-
-
-def _compact(bound: np.ndarray) -> np.ndarray:
-    """A bound as a vector or, where it is the same throughout, as a scalar, which is faster."""
-    flat = bound.ravel()
-    return flat[0, ...] if (flat == flat[0]).all() else flat
-
-
-def _log_softmax(xp: ModuleType, logits: Array) -> Array:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
-
-
-def action_codec(space: Space[Any], scaled: bool) -> ActionCodec:
-    if isinstance(space, spaces.Box):
-        return BoxActions(space, scaled)
-    if isinstance(space, spaces.Discrete):
-        return DiscreteActions(space)
-    raise InputError(
-        f"actions must be Box or Discrete, not {type(space).__name__}; "
-        "a gymnasium.ActionWrapper can offer one of those in its place"
-    )
+def _flags(part: Any) -> Iterator[Any]:
+    if isinstance(part, tuple | list):  # a MultiDiscrete's choices may differ in length
+        for each in part:
+            yield from _flags(each)
+    else:
+        yield part

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from genegate.policy.layers import Conv, Layer, Pixels
+from genegate.policy.layers import Conv, Pixels
 
 _SHORTEST_SIDE = 4
 _MOST_CELLS = 128  # in the last convolution's output, which a dense layer has to read
@@ -48,9 +48,9 @@ def dense_width(pixels: Pixels) -> int:
     return _plan(pixels)[1]
 
 
-def convolutions(pixels: Pixels) -> list[Layer]:
+def convolutions(pixels: Pixels) -> list[Pixels | Conv]:
     """The input layer, and convolutions that leave a dense layer a bounded number of cells."""
-    layers: list[Layer] = [pixels]
+    layers: list[Pixels | Conv] = [pixels]
     grid, waiting = pixels.grid, list(_plan(pixels)[0])
     while waiting or math.prod(grid[:2]) > _MOST_CELLS:
         conv = Conv(*grid, *(waiting.pop(0) if waiting else _HALVING))

@@ -201,4 +201,37 @@ class Conv:
         return (sums + tensors["bias"]).reshape(*x.shape[:-1], -1)
 
 
-Layer = Dense | LSTM | Pixels | Conv
+@dataclass(frozen=True)
+class Part:
+    """Applies a layer to some columns, and passes on those `before` and `after` them."""
+
+    kind: ClassVar[str] = "part"
+
+    layer: Pixels | Conv
+    before: int
+    after: int
+
+    @property
+    def inputs(self) -> int:
+        return self.before + self.layer.inputs + self.after
+
+    @property
+    def outputs(self) -> int:
+        return self.before + self.layer.outputs + self.after
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return self.layer.shapes
+
+    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
+        return self.layer.initial(rng, gain)
+
+    def apply(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
+    ) -> tuple[Array, None]:
+        end = self.before + self.layer.inputs
+        middle, _ = self.layer.apply(xp, tensors, x[..., self.before : end], None)
+        return xp.concatenate([x[..., : self.before], middle, x[..., end:]], axis=-1), None
+
+
+Layer = Dense | LSTM | Pixels | Conv | Part

@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from genegate.policy.images import convolutions
-from genegate.policy.layers import LSTM, Array, Conv, Dense, Layer, Pixels
+from genegate.policy.layers import LSTM, Array, Conv, Dense, Layer, Part, Pixels
 
 Tensors = list[dict[str, Array]]  # for each layer, its arrays by name
 Memory = list[Array | None]  # for each layer, its state
@@ -26,12 +26,19 @@ class Network:
 
     @classmethod
     def of(
-        cls, inputs: int | Pixels, hidden: Sequence[int], outputs: int, recurrent: bool = False
+        cls,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        images: Sequence[tuple[int, Pixels]] = (),
+        recurrent: bool = False,
     ) -> "Network":
-        """Convolutions come first for an image, unless there is no `hidden` layer at all."""
+        """`images`, each with its first column, go through convolutions if anything is `hidden`."""
         layers: list[Layer] = []
-        if isinstance(inputs, Pixels):
-            layers = convolutions(inputs) if hidden else [inputs]
+        for before, pixels in reversed(images):  # so that the earlier ones stay where they are
+            after = inputs - before - pixels.inputs
+            own = convolutions(pixels) if hidden else [pixels]
+            layers += [Part(layer, before, after) if before or after else layer for layer in own]
             inputs = layers[-1].outputs
         widths = [inputs, *hidden]
         activation: Literal["relu", "tanh"] = "relu" if layers else "tanh"
@@ -46,6 +53,7 @@ class Network:
 
     @property
     def convolutional(self) -> bool:
+        """Whether its whole input is one image, which goes through convolutions."""
         return any(isinstance(layer, Conv) for layer in self.layers)
 
     @property

@@ -8,7 +8,6 @@ import numpy as np
 from genegate.policy.layers import Array
 
 CLIP = 10.0
-_LOWEST, _HIGHEST = np.array(-CLIP), np.array(CLIP)
 # A feature whose spread is this small beside its mean has varied only by rounding.
 _ROUNDING = 1e-12
 
@@ -48,25 +47,32 @@ class Moments(NamedTuple):
 class Normaliser:
     """Turns observation vectors into network inputs. Without moments, it only casts them.
 
-    Told how many `rows` every call will have, it is about twice as fast on a few.
+    It leaves the `raw` columns alone. Told how many `rows` every call will have, it is about
+    twice as fast on a few.
     """
 
-    def __init__(self, moments: Moments | None, rows: int | None = None) -> None:
-        self._mean = None
-        if moments is not None:
-            # No fixed epsilon, which would flatten values near 1e-6. A constant feature reads 0.
-            spread = np.sqrt(moments.variance)
-            scale = 1 / np.where(spread > _ROUNDING * np.abs(moments.mean), spread, np.inf)
-            self._mean, self._scale = (
-                array if rows is None else array[None].repeat(rows, axis=0)
-                for array in (moments.mean, scale)
-            )
+    def __init__(
+        self, moments: Moments | None, raw: np.ndarray | None, rows: int | None = None
+    ) -> None:
+        self.mean = None
+        if moments is None:
+            return
+        # No fixed epsilon, which would flatten values near 1e-6. A constant feature reads 0.
+        spread, mean = np.sqrt(moments.variance), moments.mean
+        scale = 1 / np.where(spread > _ROUNDING * np.abs(mean), spread, np.inf)
+        self.highest = np.array(CLIP) if raw is None else np.where(raw, np.inf, CLIP)
+        self._lowest = np.asarray(-self.highest)
+        if raw is not None:
+            mean, scale = np.where(raw, 0, mean), np.where(raw, 1, scale)
+        self.mean, self.scale = (
+            array if rows is None else array[None].repeat(rows, axis=0) for array in (mean, scale)
+        )
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
-        if self._mean is None:
+        if self.mean is None:
             return observations.astype(np.float32)
-        x = observations - self._mean
-        x *= self._scale
+        x = observations - self.mean
+        x *= self.scale
         # Several times faster than np.clip on small arrays.
-        inputs: np.ndarray = np.maximum(np.minimum(x, _HIGHEST, out=x), _LOWEST, out=x)
+        inputs: np.ndarray = np.maximum(np.minimum(x, self.highest, out=x), self._lowest, out=x)
         return inputs.astype(np.float32)

@@ -1,82 +1,122 @@
-"""Observation codecs: an environment's observation in, a flat vector out."""
+"""The observation codec: an observation of any fixed-size space in, one flat vector out."""
 
 import math
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.errors import InputError
 from genegate.policy.images import pixels_of
-from genegate.policy.layers import Pixels
+from genegate.policy.spaces import Leaf, choices, leaves
+
+MAX_OBSERVATION_SIZE = 2**24
 
 
-class ObservationCodec(Protocol):
-    @property
-    def space(self) -> Space[Any]: ...
+class Field:
+    """One leaf's columns: its values or, for Discrete and MultiDiscrete, their one-hot codes."""
 
-    size: int
-    dtype: np.dtype[Any]
-    continuous: bool  # whether standardising helps
-    pixels: Pixels | None  # the input layer, for an image
+    def __init__(self, leaf: Leaf, start: int) -> None:
+        self.name, self.path, self.space = leaf
+        self.pixels = pixels_of(self.space)
+        self.one_hot = isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+        self.size = math.prod(self.space.shape)
+        if self.one_hot:
+            self._counts, self._firsts = choices(self.space)
+            self._offsets = self._counts.cumsum() - self._counts
+            self.size = int(self._counts.sum())
+        self.columns = slice(start, start + self.size)
+        self.continuous = isinstance(self.space, spaces.Box) and self.pixels is None
 
-    def write(self, observation: Any, row: np.ndarray) -> None:
-        """Copy an observation into `row` [size], so the environment may reuse its array."""
+    def encoded(self, value: Any) -> np.ndarray:
+        code = np.zeros(self.size, np.float32)
+        if not self.space.shape:
+            index = int(value) - int(self.space.start)
+            inside = 0 <= index < self.size
+        else:
+            places = np.ravel(value).astype(int) - self._firsts
+            inside, index = ((places >= 0) & (places < self._counts)).all(), places + self._offsets
+        if not inside:
+            raise InputError(f"{self.name} is {value}, which is outside its space, {self.space}")
+        code[index] = 1
+        return code
+
+    def check(self, observation: Any) -> None:
+        try:
+            for key in self.path:
+                observation = observation[key]
+        except (LookupError, TypeError):
+            raise InputError(f"{self.name} is in the space, but not in the observation") from None
+        if np.size(observation) != math.prod(self.space.shape):
+            shape = np.shape(observation)
+            raise InputError(f"{self.name} has shape {shape}, but its space has {self.space.shape}")
+
+
+class ObservationCodec:
+    def __init__(self, space: Space[Any]) -> None:
+        self.space = space
+        self.fields: list[Field] = []
+        self.size = 0
+        for leaf in leaves(space, "observation"):
+            self.fields.append(Field(leaf, self.size))
+            self.size += self.fields[-1].size
+        if not 0 < self.size <= MAX_OBSERVATION_SIZE:
+            raise InputError(
+                f"an observation needs 1 to {MAX_OBSERVATION_SIZE:,} values, not {self.size:,}"
+            )
+        self.images = [(f.columns.start, f.pixels) for f in self.fields if f.pixels]
+        self.continuous = any(field.continuous for field in self.fields)
+        # The columns that standardising leaves alone, where it applies only to some.
+        self.raw: np.ndarray | None = None
+        if self.continuous and not all(field.continuous for field in self.fields):
+            self.raw = np.concatenate([np.full(f.size, not f.continuous) for f in self.fields])
+        dtypes = [field.space.dtype for field in self.fields if isinstance(field.space, spaces.Box)]
+        only_image = len(self.images) == len(self.fields) == 1
+        small = only_image and dtypes == [np.uint8]
+        self.dtype = np.result_type(np.uint8 if small else np.float32, *dtypes)
+        self._readers = [(f.path, f.encoded if f.one_hot else None) for f in self.fields]
+        # Copies an observation into a row [size], so that the environment may reuse its arrays.
+        self.write: Callable[[Any, np.ndarray], None] = (
+            self._write_box if isinstance(space, spaces.Box) else self._write_fields
+        )
 
     def reads(self, space: Space[Any]) -> bool:
-        """Whether observations from `space` fit this codec."""
+        """Whether observations from `space` fit. A Box may have other bounds."""
+        ours, theirs = (
+            {
+                path: leaf.shape if isinstance(leaf, spaces.Box) else leaf
+                for _, path, leaf in leaves(each, "observation")
+            }
+            for each in (self.space, space)
+        )
+        return ours == theirs
 
+    def not_finite(self, row: np.ndarray) -> str | None:
+        """Where `row` first holds NaN or infinity, in words."""
+        for field in self.fields:
+            values = row[field.columns]
+            for at in np.flatnonzero(~np.isfinite(values))[:1]:
+                index = [int(i) for i in np.unravel_index(at, field.space.shape)]
+                return f"{field.name}{index or ''} is {values[at]}"
+        return None
 
-class BoxObservations:
-    def __init__(self, space: spaces.Box) -> None:
-        self.space = space
-        self.size = math.prod(space.shape)
-        self.pixels = pixels_of(space)
-        self.continuous = self.pixels is None
-        small = self.pixels is not None and space.dtype == np.uint8
-        self.dtype = np.result_type(space.dtype, np.uint8 if small else np.float32)
-
-    def write(self, observation: Any, row: np.ndarray) -> None:
+    def _write_box(self, observation: Any, row: np.ndarray) -> None:
         values = np.asarray(observation)
         if values.size != self.size:
-            raise InputError(
-                f"an observation has shape {values.shape}, but its space has {self.space.shape}"
-            )
+            self.fields[0].check(values)
         row[...] = values if values.ndim == 1 else values.ravel()
 
-    def reads(self, space: Space[Any]) -> bool:
-        return isinstance(space, spaces.Box) and space.shape == self.space.shape
-
-
-class DiscreteObservations:
-    """One-hot."""
-
-    continuous = False
-    pixels: Pixels | None = None
-    dtype: np.dtype[Any] = np.dtype(np.float32)
-
-    def __init__(self, space: spaces.Discrete[Any]) -> None:
-        self.space = space
-        self.size = int(space.n)
-        self._start = int(space.start)
-
-    def write(self, observation: Any, row: np.ndarray) -> None:
-        index = int(observation) - self._start
-        if not 0 <= index < self.size:
-            raise InputError(f"the observation {observation} is outside its space, {self.space}")
-        row.fill(0)
-        row[index] = 1
-
-    def reads(self, space: Space[Any]) -> bool:
-        return bool(space == self.space)
-
-
-def observation_codec(space: Space[Any]) -> ObservationCodec:
-    if isinstance(space, spaces.Box):
-        return BoxObservations(space)
-    if isinstance(space, spaces.Discrete):
-        return DiscreteObservations(space)
-    raise InputError(
-        f"observations must be Box or Discrete, not {type(space).__name__}; "
-        "gymnasium.wrappers.FlattenObservation turns most spaces into a Box"
-    )
+    def _write_fields(self, observation: Any, row: np.ndarray) -> None:
+        parts = []
+        try:
+            for path, encode in self._readers:
+                value = observation
+                for key in path:
+                    value = value[key]
+                parts.append(value if encode is None else encode(value))
+            np.concatenate(parts, axis=None, out=row, casting="unsafe")
+        except (LookupError, TypeError, ValueError):
+            for field in self.fields:
+                field.check(observation)
+            raise

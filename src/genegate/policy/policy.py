@@ -1,5 +1,6 @@
 """A policy: a fixed blueprint, and the parameters that training changes."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,10 +9,10 @@ import numpy as np
 from gymnasium import Space
 
 from genegate.errors import InputError
-from genegate.policy.actions import ActionCodec, action_codec
+from genegate.policy.actions import ActionCodec
 from genegate.policy.network import Network
 from genegate.policy.normaliser import Moments, Normaliser
-from genegate.policy.observations import ObservationCodec, observation_codec
+from genegate.policy.observations import ObservationCodec
 from genegate.policy.screens import Screens, is_screen
 
 MAX_WEIGHTS = 100_000_000
@@ -25,6 +26,7 @@ class Blueprint:
     network: Network
     atari_repeat: int | None = None  # for an Atari game: raw screens to each action
     sampled: bool = False  # whether scoring samples its actions, as on Atari
+    masked: bool = False  # whether it was trained with action masks
 
     @classmethod
     def of(
@@ -35,10 +37,10 @@ class Blueprint:
         scale_actions: bool,
         recurrent: bool = False,
     ) -> "Blueprint":
-        observations = observation_codec(observation_space)
-        actions = action_codec(action_space, scale_actions)
+        observations = ObservationCodec(observation_space)
+        actions = ActionCodec(action_space, scale_actions)
         network = Network.of(
-            observations.pixels or observations.size, hidden, actions.size, recurrent
+            observations.size, hidden, actions.size, observations.images, recurrent
         )
         if network.size > MAX_WEIGHTS:
             raise InputError(
@@ -78,34 +80,35 @@ class Forward:
     rows share the call, so the number of workers cannot change a run.
     """
 
-    def __init__(self, network: Network, parameters: Parameters, rows: int) -> None:
+    def __init__(self, blueprint: Blueprint, parameters: Parameters, rows: int) -> None:
         def for_each_row(vector: np.ndarray) -> np.ndarray:
             # On arrays this small, broadcasting at every step would cost more than the sums.
             full = np.empty((rows, 1, vector.shape[-1]), np.float32)
             full[...] = vector
             return full
 
-        self._network = network
+        self._blueprint = blueprint
+        self._network = network = blueprint.network
         self._parameters = parameters
         self._memory = network.no_memory()
         self._tensors = network.unflatten(parameters.weights)
         for tensors in filter(None, self._tensors):
             tensors["bias"] = for_each_row(tensors["bias"])
-        self._normalise = Normaliser(parameters.moments, rows)
+        self._normalise = Normaliser(parameters.moments, blueprint.observations.raw, rows)
         gate = parameters.gate
         self._gate = None if gate is None else for_each_row(gate[..., None, :])
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
+    def __call__(self, observations: np.ndarray, penalties: np.ndarray | None = None) -> np.ndarray:
         x = self._normalise(observations)[:, None]
         outputs: np.ndarray = self._network.apply(np, self._tensors, x, self._gate, self._memory)
-        return outputs[:, 0]
+        return outputs[:, 0] if penalties is None else outputs[:, 0] + penalties
 
     def only(self, rows: list[int]) -> "Forward":
         """The same pass, with its memory, for some of the rows."""
         parameters = self._parameters
         if parameters.weights.ndim == 2:
             parameters = parameters._replace(weights=parameters.weights[rows])
-        fewer = Forward(self._network, parameters, len(rows))
+        fewer = Forward(self._blueprint, parameters, len(rows))
         fewer._memory = [None if state is None else state[rows] for state in self._memory]
         return fewer
 
@@ -129,7 +132,7 @@ class Policy:
         self.blueprint = blueprint
         self.parameters = parameters
         self.origin = origin
-        self._forward = Forward(blueprint.network, parameters, rows=1)
+        self._forward = Forward(blueprint, parameters, rows=1)
         self._rng = np.random.default_rng()
         self._screens: Screens | None = None
         self._action: Any = None
@@ -145,7 +148,7 @@ class Policy:
     def act(self, observation: Any, mask: Any = None, deterministic: bool = True) -> Any:
         """The likeliest action for one observation or, if not `deterministic`, a sampled one.
 
-        `mask` marks the legal actions of a Discrete space with true. An Atari policy takes either
+        `mask` marks the legal options of discrete actions with true. An Atari policy takes either
         preprocessed stacks or, one after another, the screens of its Gymnasium environment.
         """
         observations, actions = self.blueprint.observations, self.blueprint.actions
@@ -158,17 +161,16 @@ class Policy:
         row = np.empty((1, observations.size), observations.dtype)
         observations.write(observation, row[0])
         if not np.isfinite(row).all():
-            raise InputError("the observation holds NaN or infinity")
-        sample = self._forward(row)
+            raise InputError(str(observations.not_finite(row[0])))
+        penalties = None
+        if mask is not None:
+            penalties = np.zeros(actions.size, np.float32)
+            actions.write_mask(mask, penalties)
+        elif self.blueprint.masked:
+            warnings.warn("this policy learnt with action masks, and was given none", stacklevel=2)
+        sample = self._forward(row, penalties)
         if not deterministic:
             sample += actions.noise(self._rng, 1, self.parameters.log_std)
-        if mask is not None:
-            legal = np.asarray(mask, dtype=bool)
-            if actions.spreads or legal.shape != (actions.size,) or not legal.any():
-                raise InputError(
-                    "a mask needs Discrete actions, one entry for each, and at least one true"
-                )
-            sample[:, ~legal] = -np.inf
         self._action = next(iter(actions.decode(sample)))
         return self._action
 

@@ -3,29 +3,33 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from gymnasium import Space, spaces
 
 from genegate.errors import InputError
-from genegate.policy.actions import action_codec
-from genegate.policy.layers import LSTM, Conv, Dense, Layer, Pixels
+from genegate.policy import spaces
+from genegate.policy.actions import ActionCodec
+from genegate.policy.layers import Layer, Part
 from genegate.policy.network import Network
 from genegate.policy.normaliser import Moments
-from genegate.policy.observations import observation_codec
+from genegate.policy.observations import ObservationCodec
 from genegate.policy.policy import Blueprint, Origin, Parameters, Policy
+from genegate.policy.spaces import Arrays
 
 FORMAT = 1
 _HEADER = "genegate"
-_LAYERS: dict[str, type[Layer]] = {"dense": Dense, "lstm": LSTM, "pixels": Pixels, "conv": Conv}
-
-Arrays = dict[str, np.ndarray]
+_LAYERS: dict[str, type[Layer]] = {layer.kind: layer for layer in get_args(Layer)}
 
 
 def policy_bytes(policy: Policy) -> bytes:
+    header, arrays = disassemble(policy)
+    return safetensors.numpy.save(arrays, metadata={_HEADER: json.dumps(header)})
+
+
+def disassemble(policy: Policy) -> tuple[dict[str, Any], Arrays]:
     blueprint, parameters = policy.blueprint, policy.parameters
     arrays: Arrays = {"log_std": parameters.log_std}
     for index, tensors in enumerate(blueprint.network.unflatten(parameters.weights)):
@@ -39,16 +43,16 @@ def policy_bytes(policy: Policy) -> bytes:
     origin = policy.origin if policy.origin and _is_plain_id(policy.origin.env) else None
     header = {
         "format": FORMAT,
-        "observation_space": _describe_space(policy.observation_space, "observation", arrays),
-        "action_space": _describe_space(policy.action_space, "action", arrays),
+        "observation_space": spaces.describe(policy.observation_space, "observation", arrays),
+        "action_space": spaces.describe(policy.action_space, "action", arrays),
         "scale_actions": blueprint.scale_actions,
         "atari_repeat": blueprint.atari_repeat,
         "sampled": blueprint.sampled,
-        "layers": [{"kind": layer.kind, **asdict(layer)} for layer in blueprint.network.layers],
+        "masked": blueprint.masked,
+        "layers": [_describe_layer(layer) for layer in blueprint.network.layers],
         "origin": origin._asdict() if origin else None,
     }
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    return safetensors.numpy.save(contiguous, metadata={_HEADER: json.dumps(header)})
+    return header, {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
 
 def read_policy(path: Path) -> Policy:
@@ -63,10 +67,17 @@ def read_policy(path: Path) -> Policy:
                     f"{path} has format {header['format']}, and this genegate reads up to "
                     f"{FORMAT}; upgrade genegate"
                 )
-            return _assemble(header, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            return assemble(header, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
     except InputError:
         raise
-    except (OSError, safetensors.SafetensorError, LookupError, TypeError, ValueError) as cause:
+    except (
+        OSError,
+        safetensors.SafetensorError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AssertionError,
+    ) as cause:
         raise InputError(f"{path} is not a whole genegate policy file ({cause})") from cause
 
 
@@ -74,42 +85,29 @@ def _is_plain_id(env: str) -> bool:
     return ":" not in env
 
 
-def _describe_space(space: Space[Any], name: str, arrays: Arrays) -> dict[str, Any]:
-    if isinstance(space, spaces.Box):
-        arrays |= {f"{name}.low": space.low, f"{name}.high": space.high}
-        return {"kind": "box"}
-    assert isinstance(space, spaces.Discrete)
-    return {
-        "kind": "discrete",
-        "n": int(space.n),
-        "start": int(space.start),
-        "dtype": str(space.dtype),
-    }
-
-
-def _build_space(description: dict[str, Any], name: str, arrays: Arrays) -> Space[Any]:
-    if description["kind"] == "box":
-        low, high = arrays[f"{name}.low"], arrays[f"{name}.high"]
-        return spaces.Box(low, high, dtype=low.dtype.type)
-    return spaces.Discrete(description["n"], start=description["start"], dtype=description["dtype"])
+def _describe_layer(layer: Layer) -> dict[str, Any]:
+    inner = {"layer": _describe_layer(layer.layer)} if isinstance(layer, Part) else {}
+    return {"kind": layer.kind, **asdict(layer), **inner}
 
 
 def _build_layer(kind: str, **fields: Any) -> Layer:
     values: dict[str, Any] = {n: tuple(v) if isinstance(v, list) else v for n, v in fields.items()}
+    if kind == Part.kind:
+        values["layer"] = _build_layer(**values["layer"])
     return _LAYERS[kind](**values)
 
 
-def _assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
+def assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
     def array(name: str, *shape: int) -> np.ndarray:
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} is not a finite array of shape {shape}")
         return arrays[name]
 
-    observations = observation_codec(
-        _build_space(header["observation_space"], "observation", arrays)
+    observations = ObservationCodec(
+        spaces.build(header["observation_space"], "observation", arrays)
     )
-    action_space = _build_space(header["action_space"], "action", arrays)
-    actions = action_codec(action_space, header["scale_actions"])
+    action_space = spaces.build(header["action_space"], "action", arrays)
+    actions = ActionCodec(action_space, header["scale_actions"])
     network = Network(tuple(_build_layer(**layer) for layer in header["layers"]))
     given = [observations.size, *(layer.outputs for layer in network.layers)]
     if given != [*(layer.inputs for layer in network.layers), actions.size]:
@@ -141,6 +139,7 @@ def _assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
             network,
             header["atari_repeat"],
             header["sampled"],
+            header["masked"],
         ),
         parameters,
         Origin(origin["env"], tuple(origin["env_args"])) if named else None,

@@ -15,17 +15,23 @@ from genegate.rollout import atari
 from genegate.rollout.environments import Env, EnvSource
 from genegate.rollout.episodes import LONGEST_EPISODE, Episode, EpisodePlayer, Evaluation, Rules
 from genegate.rollout.horizons import Actors
+from genegate.rollout.lanes import Lane, MaskSource
+from genegate.rollout.probing import EnvFacts
 from genegate.rollout.steps import Horizon, Step, Stepper
+from genegate.state import State
 from genegate.workers.pool import Pool, shares
 
 
 class _Player:
     """What each worker holds. Whole episodes have their own environments, apart from training."""
 
-    def __init__(self, build: Callable[[], Env], blueprint: Blueprint) -> None:
-        self._new_actors = partial(Actors, build, blueprint)
+    def __init__(self, build: Callable[[], Env], blueprint: Blueprint, masks: MaskSource) -> None:
+        def new_lane() -> Lane:
+            return Lane(build(), blueprint, masks)
+
+        self._new_actors = partial(Actors, new_lane, bool(masks))
         self._actors: Actors | None = None
-        self._episodes = EpisodePlayer(build, blueprint)
+        self._episodes = EpisodePlayer(new_lane, bool(masks))
 
     def seat(self, seed: int, indices: range) -> None:
         self._actors = self._new_actors(seed, indices)
@@ -38,6 +44,14 @@ class _Player:
         assert self._actors is not None
         horizon = self._actors.follow(samples)
         return horizon._replace(observations=horizon.observations[-1:])  # the rest are known
+
+    def state(self) -> list[State]:
+        assert self._actors is not None
+        return self._actors.state()
+
+    def restore(self, states: list[State]) -> bool:
+        assert self._actors is not None
+        return self._actors.restore(states)
 
     def episodes(self, parameters: Parameters, seeds: Sequence[int], rules: Rules) -> list[Episode]:
         return self._episodes.play(parameters, seeds, rules)
@@ -58,15 +72,20 @@ class _WorkerStepper:
     def __init__(self, pool: Pool, seats: list[slice], outputs: int) -> None:
         self._pool = pool
         self._seats = seats
-        self._follow(np.empty((0, seats[-1].stop, outputs), np.float32))
+        self._no_steps = np.empty((0, seats[-1].stop, outputs), np.float32)
+        self._follow(self._no_steps)
+
+    def restart(self, rng: np.random.Generator) -> None:
+        self._follow(self._no_steps)  # the workers have replayed their episodes
 
     def step(self, samples: np.ndarray) -> Step:
-        _, _, (rewards,), endings = self._follow(samples[None])
-        return Step(self.observations, rewards, endings, np.zeros(len(samples), bool))
+        horizon = self._follow(samples[None])
+        return Step(horizon.rewards[0], horizon.endings, np.zeros(len(samples), bool))
 
     def _follow(self, samples: np.ndarray) -> Horizon:
         horizon = Horizon.join(self._pool.call("follow", [(samples[:, s],) for s in self._seats]))
-        self.observations: np.ndarray = horizon.observations[0]
+        self.observations: np.ndarray = horizon.observations[-1]
+        self.penalties = None if horizon.penalties is None else horizon.penalties[-1]
         return horizon
 
 
@@ -74,16 +93,18 @@ class Arena:
     """A context manager: its workers run from entry to exit."""
 
     def __init__(
-        self, source: EnvSource, blueprint: Blueprint, episode_limit: int | None, workers: int
+        self, source: EnvSource, blueprint: Blueprint, facts: EnvFacts, workers: int
     ) -> None:
         self.blueprint = blueprint
-        self.episode_limit = episode_limit
+        self.episode_limit = facts.episode_limit
+        self._masks = facts.masks
         self._source = source
         self._workers = workers
+        self._seats: list[slice] = []
         self._cuts_warned_of: set[int | None] = set()
 
     def __enter__(self) -> Self:
-        build = partial(_Player, self._source.build, self.blueprint)
+        build = partial(_Player, self._source.build, self.blueprint, self._masks)
         self._pool = Pool(build, self._workers, self._source.label)
         self._exits = ExitStack()
         self._exits.callback(self._pool.close)
@@ -104,6 +125,19 @@ class Arena:
             return atari.Games(self._source.atari, count, seed, threads=len(self._pool))
         self.seat_actors(count, seed)
         return _WorkerStepper(self._pool, self._seats, self.blueprint.actions.size)
+
+    def actor_states(self) -> list[State]:
+        """One for each actor in a worker. Atari's vector environment can save none."""
+        return [
+            state for part in self._pool.call("state", [()] * len(self._seats)) for state in part
+        ]
+
+    def restore_actors(self, states: list[State]) -> None:
+        replayed = self._pool.call("restore", [(states[seats],) for seats in self._seats])
+        if not (replayed and all(replayed)):
+            logging.getLogger("genegate").warning(
+                "%s cannot be replayed, so the run goes on from fresh episodes", self._source.label
+            )
 
     def play_horizon(
         self, parameters: Parameters, steps: int, gates: np.ndarray | None = None

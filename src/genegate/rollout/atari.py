@@ -62,7 +62,7 @@ class Protocol:
     def episode_limit(self) -> int:
         return int(self.arguments["max_num_frames_per_episode"]) // FRAMES_IN_A_STEP
 
-    def open(self, games: int, threads: int, autoreset: str) -> Any:
+    def open(self, games: int, threads: int, autoreset: str, **picture: Any) -> Any:
         import ale_py
 
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -75,6 +75,7 @@ class Protocol:
             reward_clipping=False,  # it would lose the raw score; the learner clips
             episodic_life=False,  # it would restart the whole game at the first lost life
             **self.arguments,
+            **picture,
         )
 
 
@@ -96,17 +97,47 @@ class Game(gymnasium.Env[np.ndarray, int]):
         return frames[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
 
 
+class FilmedGame(Game):
+    """The vector environment cannot render, so a twin in colour plays the same moves."""
+
+    def __init__(self, protocol: Protocol) -> None:
+        super().__init__(protocol)
+        self.metadata = {"render_fps": 60 // FRAMES_IN_A_STEP}
+        picture = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1}
+        self._twin = protocol.open(1, threads=1, autoreset="NextStep", **picture)
+
+    def reset(
+        self, *, seed: int | None = None, options: Any = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        self._screens = self._twin.reset(seed=seed)[0]
+        return super().reset(seed=seed)
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        self._screens = self._twin.step(np.array([action], np.int32))[0]
+        return super().step(action)
+
+    def render(self) -> Any:
+        return self._screens[0, 0]
+
+
 class Games:
     """A game for each actor, stepped together by the emulator's own threads."""
+
+    penalties: np.ndarray | None = None
 
     def __init__(self, protocol: Protocol, count: int, seed: int, threads: int) -> None:
         self._games = protocol.open(count, threads, autoreset="SameStep")
         # One number would seed the games s, s + 1, ..., which the next run's seed would share.
-        seeds = [episode_seeds(stream(seed, Stream.ACTOR, i), 1)[0] for i in range(count)]
+        self._begin([episode_seeds(stream(seed, Stream.ACTOR, i), 1)[0] for i in range(count)])
+
+    def restart(self, rng: np.random.Generator) -> None:
+        self._begin(episode_seeds(rng, len(self.observations)))  # not the run's first games again
+
+    def _begin(self, seeds: list[int]) -> None:
         frames, info = self._games.reset(seed=np.array(seeds))
-        self.observations: np.ndarray = frames.reshape(count, -1)
+        self.observations: np.ndarray = frames.reshape(len(seeds), -1)
         self._lives = info["lives"]
-        self._scores, self._lengths = np.zeros(count), np.zeros(count, int)
+        self._scores, self._lengths = np.zeros(len(seeds)), np.zeros(len(seeds), int)
 
     def step(self, samples: np.ndarray) -> Step:
         frames, rewards, terminated, truncated, info = self._games.step(samples.argmax(axis=-1))
@@ -127,4 +158,4 @@ class Games:
         self._scores[over], self._lengths[over] = 0, 0
         # After a game's end, the lives are the next game's.
         lost_lives, self._lives = (info["lives"] < self._lives) & ~over, info["lives"]
-        return Step(self.observations, rewards.astype(np.float64), endings, lost_lives)
+        return Step(rewards.astype(np.float64), endings, lost_lives)

@@ -9,30 +9,26 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from genegate import usercode
 from genegate.errors import Error, InputError, missing_extra, unknown_name
-from genegate.policy.policy import Origin
+from genegate.policy.policy import Blueprint, Origin
 from genegate.rollout import atari
 from genegate.rollout.env_args import format_env_args
+from genegate.rollout.lanes import Lane, Lanes
+from genegate.rollout.probing import NEW_API, EnvFacts, examine
 
 Env = gymnasium.Env[Any, Any]
 EnvLike = str | Env | Callable[..., Env]
 
 _EXTRAS = ("mujoco", "box2d")
 _STEPS_TO_COMPARE = 20
-
-
-class EnvFacts(NamedTuple):
-    observation_space: gymnasium.Space[Any]
-    action_space: gymnasium.Space[Any]
-    episode_limit: int | None
-    atari_repeat: int | None  # for an Atari game: raw screens to each action
 
 
 @dataclass(frozen=True)
@@ -53,13 +49,12 @@ class EnvSource:
         except Exception as cause:
             raise InputError.caused_by(cause, f"creating {self.label}") from None
         with closing(env):
-            for space in ("observation_space", "action_space"):
-                if not isinstance(getattr(env, space, None), gymnasium.Space):
-                    raise InputError(f"{self.label} needs a Gymnasium space as its {space}")
-            spaces = env.observation_space, env.action_space
-            if self.atari is not None:
-                return EnvFacts(*spaces, self.atari.episode_limit, self.atari.screens_in_a_step)
-            return EnvFacts(*spaces, _episode_limit(env), None)
+            facts = examine(env, self.label)
+        if self.atari is None:
+            return facts
+        return facts._replace(
+            episode_limit=self.atari.episode_limit, atari_repeat=self.atari.screens_in_a_step
+        )
 
 
 def env_source(env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> EnvSource:
@@ -91,9 +86,16 @@ def env_source(env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> EnvSour
         name = getattr(env, "__name__", "")
         label = name if name.isidentifier() else "the environment"
         return EnvSource(label, None, partial(_build, env, kwargs))
-    raise InputError(
-        f"an environment is an id, a class, a factory or a gymnasium.Env, not {type(env).__name__}"
-    )
+    raise _not_an_environment(env)
+
+
+def _not_an_environment(thing: Any) -> InputError:
+    kind = type(thing).__name__
+    if hasattr(thing, "num_envs"):
+        return InputError(f"{kind} is a vector environment; pass a single one, and set actors")
+    if hasattr(thing, "step"):
+        return InputError(f"{kind} is no gymnasium.Env, as with the old Gym API: {NEW_API}")
+    return InputError(f"an environment is an id, a class, a factory or a gymnasium.Env, not {kind}")
 
 
 def _find_spec(env_id: str) -> EnvSpec:
@@ -141,9 +143,7 @@ def _build(creator: EnvSpec | Callable[..., Env], kwargs: dict[str, Any]) -> Env
             raise unknown_name("environment argument", unexpected[1], valid) from None
         raise
     if not isinstance(env, gymnasium.Env):
-        raise InputError(
-            f"an environment must be one gymnasium.Env, and {type(env).__name__} is not"
-        )
+        raise _not_an_environment(env)
     return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
 
 
@@ -152,14 +152,6 @@ def _parameters(creator: Any) -> list[str]:
         creator = creator.entry_point
     function = load_env_creator(creator) if isinstance(creator, str) else creator
     return list(inspect.signature(function).parameters)
-
-
-def _episode_limit(env: Env) -> int | None:
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return int(env._max_episode_steps)  # `spec` has it only for registered ids
-        env = env.env
-    return None
 
 
 def _route_mujoco_warnings() -> None:
@@ -183,6 +175,7 @@ def _copier(env: Env) -> Callable[[], Env]:
     whatever was changed since.
     """
     advice = "pass a function that builds it instead"
+    facts = examine(env, type(env.unwrapped).__name__)
     try:
         copy = partial(pickle.loads, cloudpickle.dumps(env))
         _route_mujoco_warnings()
@@ -191,8 +184,7 @@ def _copier(env: Env) -> Callable[[], Env]:
         raise InputError(f"this environment cannot be copied ({cause}); {advice}") from cause
     with closing(first), closing(second):
         try:
-            actions = [first.action_space.sample() for _ in range(_STEPS_TO_COMPARE)]
-            original, one, other = (_trace(each, actions) for each in (env, first, second))
+            original, one, other = (_trace(each, facts) for each in (env, first, second))
         except Exception as cause:
             raise InputError.caused_by(cause, "trying the environment") from None
     if one == other != original:
@@ -200,11 +192,16 @@ def _copier(env: Env) -> Callable[[], Env]:
     return copy
 
 
-def _trace(env: Env, actions: list[Any]) -> list[str]:
-    trace = [repr(env.reset(seed=0)[0])]
-    for action in actions:
-        observation, reward, terminated, truncated, _ = env.step(action)
-        trace.append(repr((observation, reward, terminated, truncated)))
-        if terminated or truncated:
+def _trace(env: Env, facts: EnvFacts) -> list[tuple[bytes, float]]:
+    """What the first steps of one episode show and pay, under the same random, legal actions."""
+    blueprint = Blueprint.of(facts.observation_space, facts.action_space, (), scale_actions=True)
+    lane, actions = Lane(env, blueprint, facts.masks), blueprint.actions
+    view, trace = Lanes([lane], masked=True), []
+    lane.begin(0)
+    noise = actions.noise(np.random.default_rng(0), _STEPS_TO_COMPARE, np.zeros(actions.spreads))
+    for sample in noise:
+        _, over, _ = lane.step(*actions.decode(sample + view.penalties))
+        trace.append((lane.row.tobytes(), lane.score))
+        if over:
             break
     return trace

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genegate.errors import RunError
 from genegate.policy.normaliser import Moments
-from genegate.policy.policy import Blueprint, Forward, Parameters
-from genegate.rollout.environments import Env
+from genegate.policy.policy import Forward, Parameters
+from genegate.rollout.lanes import Lane, Lanes
 from genegate.streams import Stream, stream
 
 # Where an environment declares no time limit, this one keeps an endless episode from hanging.
@@ -49,10 +48,10 @@ class Rules(NamedTuple):
 
 
 class EpisodePlayer:
-    def __init__(self, build: Callable[[], Env], blueprint: Blueprint) -> None:
-        self._build = build
-        self._blueprint = blueprint
-        self._envs: list[Env] = []
+    def __init__(self, new_lane: Callable[[], Lane], masked: bool) -> None:
+        self._new_lane = new_lane
+        self._masked = masked
+        self._lanes: list[Lane] = []
 
     def play(self, parameters: Parameters, seeds: Sequence[int], rules: Rules) -> list[Episode]:
         """One episode for each seed, and for each row if the weights have several."""
@@ -67,79 +66,66 @@ class EpisodePlayer:
         return episodes
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        for lane in self._lanes:
+            lane.env.close()
 
     def _wave(self, parameters: Parameters, seeds: list[int], rules: Rules) -> list[Episode]:
-        envs = self._envs
-        envs += [self._build() for _ in range(len(seeds) - len(envs))]
-        actions, codec = self._blueprint.actions, self._blueprint.observations
-        forward, write = Forward(self._blueprint.network, parameters, len(seeds)), codec.write
-        current = np.empty((len(seeds), codec.size), codec.dtype)
-        rows, lanes = list(current), list(range(len(seeds)))
-        for env, seed, row in zip(envs, seeds, rows, strict=False):
-            write(env.reset(seed=seed)[0], row)
-        rngs = [stream(seed, Stream.EPISODE_ACTIONS) for seed in seeds if rules.stochastic]
-        trail = _Trail(current, rules.measure)
-        scores = [0.0] * len(seeds)
-        finished: dict[int, Episode] = {}
-        length = 0
-        while lanes:
-            length += 1
-            trail.add(current)
-            samples = forward(current)
+        self._lanes += [self._new_lane() for _ in range(len(seeds) - len(self._lanes))]
+        everyone = self._lanes[: len(seeds)]
+        view, blueprint = Lanes(everyone, self._masked), everyone[0].blueprint
+        for lane, seed in zip(everyone, seeds, strict=True):
+            lane.begin(seed)
+        actions, forward = blueprint.actions, Forward(blueprint, parameters, len(seeds))
+        rngs = {
+            lane: stream(lane.seed, Stream.EPISODE_ACTIONS) for lane in everyone if rules.stochastic
+        }
+        trail = _Trail(view.observations) if rules.measure else None
+        finished: dict[Lane, Episode] = {}
+        while True:
+            view.check_finite()
+            if trail is not None:
+                trail.add(view.observations)
+            lanes, samples = view.lanes, forward(view.observations, view.penalties)
             if rules.stochastic:
                 samples += np.concatenate(
                     [actions.noise(rngs[lane], 1, parameters.log_std) for lane in lanes]
                 )
-            ended = {}
-            for lane, action, row in zip(lanes, actions.decode(samples), rows, strict=False):
-                observation, reward, terminated, truncated, _ = envs[lane].step(action)
-                write(observation, row)
-                scores[lane] += float(reward)
-                if terminated or truncated or length == rules.cut_at:
-                    ended[lane] = not (terminated or truncated)
-            if ended:
-                for lane, cut in ended.items():
-                    moments = trail.finish(lanes.index(lane))
-                    finished[lane] = Episode(scores[lane], length, cut, moments)
-                going = [place for place, lane in enumerate(lanes) if lane not in ended]
-                if lanes := [lanes[place] for place in going]:
-                    current, forward = current[going], forward.only(going)
-                    rows = list(current)
+            for lane, action in zip(lanes, actions.decode(samples), strict=False):
+                over = lane.step(action)[1]
+                if over or lane.length == rules.cut_at:
+                    moments = None if trail is None else trail.moments(lanes.index(lane))
+                    finished[lane] = Episode(lane.score, lane.length, not over, moments)
+            if len(finished) == len(everyone):
+                return [finished[lane] for lane in everyone]
+            if len(finished) + len(lanes) > len(everyone):
+                going = [place for place, lane in enumerate(lanes) if lane not in finished]
+                view, forward = view.only(going), forward.only(going)
+                if trail is not None:
                     trail.keep(going)
-        if not all(map(math.isfinite, scores)):
-            raise RunError("the environment returned NaN or infinity in a reward")
-        return [finished[lane] for lane in range(len(seeds))]
 
 
 class _Trail:
-    """The lanes' latest observations, checked and measured in bulk, in bounded memory.
+    """The lanes' latest observations, measured in bulk, in bounded memory.
 
     Where a trail is cut depends only on the observations' size, so an episode's moments are the
     same whichever episodes ran beside it.
     """
 
-    def __init__(self, current: np.ndarray, measure: bool) -> None:
+    def __init__(self, current: np.ndarray) -> None:
         lanes, size = current.shape
         self._rows = np.empty((lanes, max(1, _VALUES_IN_A_TRAIL // size), size), current.dtype)
         self._earlier: list[Moments | None] = [None] * lanes
-        self._measure = measure
         self._filled = 0
 
     def add(self, current: np.ndarray) -> None:
         if self._filled == self._rows.shape[1]:
-            self._earlier = [self.finish(place) for place in range(len(current))]
+            self._earlier = [self.moments(place) for place in range(len(current))]
             self._filled = 0
         self._rows[:, self._filled] = current
         self._filled += 1
 
-    def finish(self, place: int) -> Moments | None:
+    def moments(self, place: int) -> Moments:
         rows, earlier = self._rows[place, : self._filled], self._earlier[place]
-        if not np.isfinite(rows).all():
-            raise RunError("the environment returned NaN or infinity in an observation")
-        if not self._measure:
-            return None
         return Moments.of(rows) if earlier is None else earlier.merge(Moments.of(rows))
 
     def keep(self, places: list[int]) -> None:

@@ -1,92 +1,122 @@
 """Actors that play a fixed number of steps, carrying their episodes over to the next horizon."""
 
+import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from genegate.errors import RunError
-from genegate.policy.policy import Blueprint, Forward, Parameters
-from genegate.rollout.environments import Env
+from genegate.policy.policy import Forward, Parameters
+from genegate.rollout.lanes import Lane, Lanes
 from genegate.rollout.steps import Ending, Horizon
 from genegate.streams import Stream, episode_seeds, stream
 
-
-@dataclass(slots=True)
-class _Actor:
-    index: int
-    env: Env
-    rng: np.random.Generator  # its own, so that it plays the same in any worker
-    seed: int = 0
-    score: float = 0.0
-    length: int = 0
+# An episode's actions are kept for replaying it, unless they grow past this many values.
+_MOST_VALUES_TO_REPLAY = 2**20
 
 
 class Actors:
     """One worker's share of a run's actors."""
 
     def __init__(
-        self, build: Callable[[], Env], blueprint: Blueprint, seed: int, indices: range
+        self, new_lane: Callable[[], Lane], masked: bool, seed: int, indices: range
     ) -> None:
-        self._blueprint = blueprint
-        self._actors = [_Actor(i, build(), stream(seed, Stream.ACTOR, i)) for i in indices]
-        codec = blueprint.observations
-        self._observations = np.empty((len(indices), codec.size), codec.dtype)
-        for actor, row in zip(self._actors, self._observations, strict=True):
-            self._begin_episode(actor, row)
+        self._indices = indices
+        self._view = Lanes([new_lane() for _ in indices], masked)
+        self._lanes = self._view.lanes
+        self._blueprint = self._lanes[0].blueprint
+        # Each has its own, so that it plays the same in any worker.
+        self._rngs = [stream(seed, Stream.ACTOR, index) for index in indices]
+        self._played: list[list[np.ndarray]] = [[] for _ in indices]  # this episode's samples
+        for place in range(len(indices)):
+            self._begin_episode(place)
 
     def play(self, parameters: Parameters, steps: int) -> Horizon:
-        codec = self._blueprint.actions
-        noise = [codec.noise(actor.rng, steps, parameters.log_std) for actor in self._actors]
-        forward = Forward(self._blueprint.network, parameters, len(self._actors))
-        return self.follow(np.stack(noise, axis=1), forward)
+        noise = [
+            self._blueprint.actions.noise(rng, steps, parameters.log_std) for rng in self._rngs
+        ]
+        return self.follow(
+            np.stack(noise, axis=1), Forward(self._blueprint, parameters, len(noise))
+        )
 
     def follow(self, samples: np.ndarray, forward: Forward | None = None) -> Horizon:
         """Take the actions of `samples` [steps, actors, outputs], once `forward` is added."""
-        actors, current, steps = self._actors, self._observations, len(samples)
-        decode, write = self._blueprint.actions.decode, self._blueprint.observations.write
+        view, lanes, steps = self._view, self._lanes, len(samples)
+        current, decode = view.observations, self._blueprint.actions.decode
         observations = np.empty((steps + 1, *current.shape), current.dtype)
+        penalties = (
+            None
+            if view.penalties is None
+            else np.empty((steps + 1, *view.penalties.shape), np.float32)
+        )
         rewards: list[float] = []
         endings = []
-        rows = list(current)
-        for step, sample in enumerate(samples):
+        for step in range(steps + 1):
+            view.check_finite()
             observations[step] = current
+            if penalties is not None:
+                penalties[step] = view.penalties
+            if step == steps:
+                break
+            sample = samples[step]
             if forward is not None:
-                sample += forward(current)
-            for actor, action, row in zip(actors, decode(sample), rows, strict=False):
-                observation, reward, terminated, truncated, _ = actor.env.step(action)
-                write(observation, row)
-                reward = float(reward)
+                sample += forward(current, view.penalties)
+            for lane, action in zip(lanes, decode(sample), strict=False):
+                reward, over, terminated = lane.step(action)
                 rewards.append(reward)
-                actor.score += reward
-                actor.length += 1
-                if terminated or truncated:
-                    final = None if terminated else row.copy()
-                    endings.append(Ending(step, actor.index, actor.score, actor.length, final))
-                    self._begin_episode(actor, row)
-        observations[steps] = current
-        horizon = Horizon(observations, samples, np.reshape(rewards, (steps, len(actors))), endings)
-        _check_finite(horizon)
-        return horizon
+                if over:
+                    place, final = lanes.index(lane), None if terminated else lane.row.copy()
+                    endings.append(
+                        Ending(step, self._indices[place], lane.score, lane.length, final)
+                    )
+                    self._begin_episode(place)
+        for place, (lane, played) in enumerate(zip(lanes, self._played, strict=True)):
+            if lane.length * samples.shape[-1] <= _MOST_VALUES_TO_REPLAY:
+                played.append(samples[max(0, steps - lane.length) :, place].copy())
+        return Horizon(
+            observations, penalties, samples, np.reshape(rewards, (steps, len(lanes))), endings
+        )
+
+    def state(self) -> list[dict[str, Any]]:
+        """For each actor, enough to play its episode again. No environment is ever copied."""
+        nothing = np.empty((0, self._blueprint.actions.size), np.float32)
+        return [
+            {
+                "rng": rng.bit_generator.state,
+                "seed": lane.seed,
+                "samples": np.concatenate([nothing, *played]),
+                "hash": _fingerprint(lane),
+            }
+            for lane, rng, played in zip(self._lanes, self._rngs, self._played, strict=True)
+        ]
+
+    def restore(self, states: list[dict[str, Any]]) -> bool:
+        """Replay each episode, or begin a fresh one. Return whether all were replayed."""
+        exact = True
+        for place, (lane, state) in enumerate(zip(self._lanes, states, strict=True)):
+            self._rngs[place].bit_generator.state = state["rng"]
+            self._played[place] = [state["samples"]]
+            lane.begin(state["seed"])
+            actions = (
+                self._blueprint.actions.decode(state["samples"]) if len(state["samples"]) else ()
+            )
+            ended_early = any(lane.step(action)[1] for action in actions)
+            if ended_early or _fingerprint(lane) != state["hash"]:
+                exact = False
+                self._begin_episode(place)
+        return exact
 
     def close(self) -> None:
-        for actor in self._actors:
-            actor.env.close()
+        for lane in self._lanes:
+            lane.env.close()
 
-    def _begin_episode(self, actor: _Actor, row: np.ndarray) -> None:
-        (actor.seed,) = episode_seeds(actor.rng, 1)
-        actor.score, actor.length = 0.0, 0
-        self._blueprint.observations.write(actor.env.reset(seed=actor.seed)[0], row)
+    def _begin_episode(self, place: int) -> None:
+        self._played[place].clear()
+        self._lanes[place].begin(*episode_seeds(self._rngs[place], 1))
 
 
-def _check_finite(horizon: Horizon) -> None:
-    """Once a horizon, because a check at every step would cost a tenth of a cheap one."""
-    finals = [end.final_observation for end in horizon.endings if end.final_observation is not None]
-    fields = {
-        "an observation": horizon.observations,
-        "an episode's last observation": np.array(finals),
-        "a reward": horizon.rewards,
-    }
-    for name, values in fields.items():
-        if not np.isfinite(values).all():
-            raise RunError(f"the environment returned NaN or infinity in {name}")
+def _fingerprint(lane: Lane) -> str:
+    totals = np.array([lane.score, lane.length])
+    return hashlib.sha256(
+        b"".join(a.tobytes() for a in (lane.row, lane.penalties, totals))
+    ).hexdigest()

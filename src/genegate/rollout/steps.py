@@ -17,7 +17,6 @@ class Ending(NamedTuple):
 
 
 class Step(NamedTuple):
-    observations: np.ndarray  # [actors, size]; after an ending, the next episode's
     rewards: np.ndarray  # [actors]
     endings: list[Ending]
     lost_lives: np.ndarray  # [actors]: ends the learner's return, but not the episode
@@ -26,13 +25,18 @@ class Step(NamedTuple):
 class Stepper(Protocol):
     """Actors that are told each action, for a policy that acts on all of them at once."""
 
-    observations: np.ndarray
+    observations: np.ndarray  # [actors, size]; after an ending, the next episode's
+    penalties: np.ndarray | None  # [actors, outputs], from action masks
 
     def step(self, samples: np.ndarray) -> Step: ...
+
+    def restart(self, rng: np.random.Generator) -> None:
+        """Catch up with a restored run."""
 
 
 class Horizon(NamedTuple):
     observations: np.ndarray  # [steps + 1, actors, size]; after an ending, the next episode's
+    penalties: np.ndarray | None  # [steps + 1, actors, outputs], from action masks
     samples: np.ndarray  # [steps, actors, outputs]
     rewards: np.ndarray  # [steps, actors]
     endings: list[Ending]  # by step, then by actor
@@ -41,9 +45,10 @@ class Horizon(NamedTuple):
     def join(cls, parts: Sequence["Horizon"]) -> "Horizon":
         if len(parts) == 1:
             return parts[0]
-        observations, samples, rewards, endings = zip(*parts, strict=True)
+        observations, penalties, samples, rewards, endings = zip(*parts, strict=True)
         return cls(
             np.concatenate(observations, axis=1),
+            None if penalties[0] is None else np.concatenate(penalties, axis=1),
             np.concatenate(samples, axis=1),
             np.concatenate(rewards, axis=1),
             sorted(ending for part in endings for ending in part),

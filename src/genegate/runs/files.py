@@ -43,7 +43,9 @@ def unused_folder(env: str, algo: str) -> Path:
 def check_unused(folder: Path) -> None:
     for name in (CONFIG_FILE, METRICS_FILE, POLICY_FILE, EVALUATIONS_FILE):
         if (folder / name).exists():
-            raise InputError(f"{folder} already holds a run ({name}); choose another out")
+            raise InputError(
+                f"{folder} already holds a run ({name}); resume it, or choose another out"
+            )
 
 
 @contextmanager
@@ -77,13 +79,16 @@ def read_config(folder: Path) -> dict[str, Any] | None:
     return read_toml(folder / CONFIG_FILE) if (folder / CONFIG_FILE).exists() else None
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, keep_as: Path | None = None) -> None:
+    """Replace `path` only once `content` is safely on disk. The old file may be kept."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        if keep_as is not None and path.exists():
+            path.replace(keep_as)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

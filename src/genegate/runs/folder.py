@@ -1,13 +1,14 @@
-"""A training run's folder: its settings, its metrics and its policy."""
+"""A training run's folder: its settings, its metrics, its checkpoints and its policy."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from genegate.errors import InputError
 from genegate.policy.policy import Origin, Policy
-from genegate.policy.storage import policy_bytes, read_policy
+from genegate.policy.storage import assemble, disassemble, policy_bytes, read_policy
+from genegate.runs.checkpoints import read_checkpoint, write_checkpoint
 from genegate.runs.files import (
     POLICY_FILE,
     check_unused,
@@ -18,32 +19,86 @@ from genegate.runs.files import (
     writing_to,
 )
 from genegate.runs.metrics import MetricsWriter, Record
+from genegate.state import State
+
+
+class Checkpoint(NamedTuple):
+    policy: Policy  # the one in training
+    champion: Policy | None  # for a run that began from a saved policy: the best so far
+    loop: State | None  # None before the first step
+
+    @property
+    def steps(self) -> int:
+        return int(self.loop["trainer"]["steps"]) if self.loop else 0
 
 
 class RunFolder:
-    """Claims a folder that holds no run, and writes one into it."""
+    """Holds the folder's lock until it is closed."""
 
-    def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        with ExitStack() as stack, writing_to(path):
-            stack.enter_context(claim(path))
+        self._stack = ExitStack()
+        self._stack.enter_context(claim(path))
+        self._metrics: MetricsWriter | None = None
+
+    @classmethod
+    def new(cls, path: Path, config: Mapping[str, Any], start: Checkpoint) -> "RunFolder":
+        with ExitStack() as on_failure:
+            folder = on_failure.enter_context(closing(cls(path)))
             check_unused(path)
-            write_config(path, config)
-            self._metrics = stack.enter_context(closing(MetricsWriter(path)))
-            self._stack = stack.pop_all()
+            # The settings mark a folder as a run, so whenever they exist it can be resumed.
+            folder._write_checkpoint(start)
+            folder.write_config(config)
+            on_failure.pop_all()
+        return folder
+
+    @classmethod
+    def existing(cls, path: Path) -> "RunFolder":
+        config = read_config(path)
+        if config is None or "algo" not in config:
+            raise InputError(f"there is no run folder at {path}")
+        if "function" in config:
+            raise InputError(f"{path} holds a search; to resume it, repeat its minimize command")
+        return cls(path)
+
+    def config(self) -> dict[str, Any]:
+        return read_config(self.path) or {}
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        with writing_to(self.path):
+            write_config(self.path, config)
+
+    def checkpoint(self) -> Checkpoint:
+        state = read_checkpoint(self.path)
+        champion = state["champion"] and assemble(*state["champion"])
+        return Checkpoint(assemble(*state["policy"]), champion, state["loop"])
+
+    def open_metrics(self, steps: int) -> None:
+        with writing_to(self.path):
+            self._metrics = self._stack.enter_context(closing(MetricsWriter(self.path, steps)))
 
     def log(self, record: Record) -> None:
+        assert self._metrics is not None
         with writing_to(self.path):
             self._metrics.write(record)
 
-    def save(self, policy: Policy) -> None:
+    def save(self, checkpoint: Checkpoint) -> None:
+        assert self._metrics is not None
         with writing_to(self.path):
-            write_atomically(self.path / POLICY_FILE, policy_bytes(policy))
-            self._metrics.flush()
+            self._metrics.sync()  # first, so that no checkpoint is ahead of its rows
+            self._write_checkpoint(checkpoint)
+            kept = checkpoint.champion or checkpoint.policy
+            write_atomically(self.path / POLICY_FILE, policy_bytes(kept))
 
     def close(self) -> None:
         with writing_to(self.path):
             self._stack.close()
+
+    def _write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        policy, champion, loop = checkpoint
+        state = {"policy": disassemble(policy), "champion": champion and disassemble(champion)}
+        with writing_to(self.path):
+            write_checkpoint(self.path, state | {"loop": loop})
 
 
 def load_policy(path: Path) -> Policy:

@@ -9,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from genegate.errors import InputError, unknown_name
 
+A_FUNCTION = "a Python function"
+
 
 def _whole(value: Any) -> Any:
     """Let a count be typed as `1e6`."""
@@ -45,7 +47,7 @@ class Settings(BaseModel):
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
         try:
-            return cls.model_validate(values)
+            settings = cls.model_validate(values)
         except ValidationError as error:
             problem = error.errors()[0]
             if not problem["loc"]:  # a rule over several settings, which words its own message
@@ -60,7 +62,11 @@ class Settings(BaseModel):
             raise InputError(
                 f"{name} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}"
             ) from None
+        for name, value in values.items():  # pydantic would read true as 1
+            if isinstance(value, bool) and not isinstance(getattr(settings, name), bool):
+                raise InputError(f"{name} cannot be {value}: it is no switch")
+        return settings
 
     def stored(self) -> dict[str, Any]:
         """For a TOML file, which can only say of a function that there was one."""
-        return {name: "a Python function" if callable(value) else value for name, value in self}
+        return {name: A_FUNCTION if callable(value) else value for name, value in self}

@@ -1,13 +1,17 @@
 """A worker owns one object, and runs its methods on request: here, or in a process of its own."""
 
+import os
 import pickle
 import signal
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 import cloudpickle
+import psutil
 from loky.backend import get_context
 from loky.backend.utils import kill_process_tree
 
@@ -67,7 +71,9 @@ class ProcessWorker:
     than a short horizon does.
     """
 
-    def __init__(self, build: Callable[[], Closeable], culprit: str) -> None:
+    def __init__(
+        self, build: Callable[[], Closeable], culprit: str, variables: Mapping[str, str] = {}
+    ) -> None:
         try:
             shipped = cloudpickle.dumps(build)
         except Exception as cause:
@@ -79,7 +85,9 @@ class ProcessWorker:
         self._busy = False
         self.connection, far_end = context.Pipe()
         self._process = context.Process(
-            target=_serve, args=(far_end, shipped, culprit), env=_ONE_THREAD
+            target=_serve,
+            args=(far_end, shipped, culprit, os.getpid()),
+            env={**_ONE_THREAD, **variables},
         )
         self._process.start()
         far_end.close()
@@ -114,9 +122,23 @@ def _send(connection: Connection, message: Any) -> None:
     connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
 
-def _serve(connection: Connection, shipped: bytes, culprit: str) -> None:
+def _die_with(parent: int) -> None:
+    """A worker in the middle of a long call would not notice that its parent was killed."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    os._exit(1)
+
+
+def _serve(connection: Connection, shipped: bytes, culprit: str, parent: int) -> None:
     """Answer requests until the parent closes the pipe, or dies."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # what Ctrl-C means is the parent's decision
+    for number in (signal.SIGINT, signal.SIGTERM):  # what they mean is the parent's decision
+        signal.signal(number, lambda *_: None)
+    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
     with suppress(EOFError, OSError):
         try:
             worker = InlineWorker(lambda: pickle.loads(shipped)(), culprit)

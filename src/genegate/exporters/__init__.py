@@ -1,0 +1,1 @@
+"""Policies in forms that run without genegate."""

@@ -1,0 +1,171 @@
+"""A policy as a straight line of ONNX operations, from raw observations to legal actions.
+
+Both exporters only translate this graph. Every value has a leading batch axis.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genegate.policy.actions import ILLEGAL, Head
+from genegate.policy.distributions import Gaussian
+from genegate.policy.layers import LSTM, Conv, Dense, Layer, Part, Pixels
+from genegate.policy.normaliser import Normaliser
+from genegate.policy.observations import Field
+from genegate.policy.policy import Policy
+from genegate.policy.spaces import Path, choices
+
+MASK, STATE, NEXT_STATE = "mask", "state", "next_state"
+
+
+class Port(NamedTuple):
+    """An input or an output."""
+
+    name: str
+    path: Path  # within an observation or an action
+    value: str  # its variable in the graph
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]  # without the batch axis
+
+
+class Node(NamedTuple):
+    operator: str
+    inputs: list[str]
+    output: str
+    attributes: dict[str, Any]
+
+
+@dataclass
+class Graph:
+    inputs: list[Port] = field(default_factory=list)
+    outputs: list[Port] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    constants: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def input(self, name: str, path: Path, dtype: Any, shape: tuple[int, ...]) -> str:
+        self.inputs.append(Port(name, path, f"in{len(self.inputs)}", np.dtype(dtype), shape))
+        return self.inputs[-1].value
+
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+        """Add an operation, whose operands are variables or arrays. Returns its variable."""
+        names = []
+        for operand in operands:
+            if not isinstance(operand, str):
+                self.constants[name := f"c{len(self.constants)}"] = np.asarray(operand)
+            names.append(operand if isinstance(operand, str) else name)
+        self.nodes.append(Node(operator, names, f"v{len(self.nodes)}", attributes))
+        return self.nodes[-1].output
+
+    def cast(self, x: str, dtype: Any) -> str:
+        return self("Cast", x, to=np.dtype(dtype))
+
+    def shaped(self, x: str, *shape: int) -> str:
+        return self("Reshape", x, np.array([-1, *shape], np.int64))
+
+    def columns(self, x: str, start: int, stop: int) -> str:
+        return self("Slice", x, *(np.array([n], np.int64) for n in (start, stop, 1)))
+
+    def joined(self, parts: list[str]) -> str:
+        return parts[0] if len(parts) == 1 else self("Concat", *parts, axis=1)
+
+    def clipped(self, x: str, low: Any, high: Any) -> str:
+        return self("Min", self("Max", x, np.float64(low)), np.float64(high))
+
+
+def graph_of(policy: Policy, masked: bool) -> Graph:
+    """If `masked`, it takes a flag for each option of the discrete actions."""
+    g, blueprint, parameters = Graph(), policy.blueprint, policy.parameters
+    observations, actions, network = blueprint.observations, blueprint.actions, blueprint.network
+    x = g.joined([_read(g, each) for each in observations.fields])
+    normaliser = Normaliser(parameters.moments, observations.raw)
+    if normaliser.mean is not None:
+        x = g("Mul", g("Sub", x, normaliser.mean), normaliser.scale)
+        x = g.clipped(x, -normaliser.highest, normaliser.highest)
+    x = g.cast(x, np.float32)
+    tensors = network.unflatten(parameters.weights)
+    for index, layer in enumerate(network.layers):
+        if index == len(tensors) - 1 and parameters.gate is not None:
+            x = g("Mul", x, parameters.gate.astype(np.float32))
+        x = _layer(g, layer, tensors[index], x)
+    mask = g.input(MASK, (), bool, actions.mask_columns.shape) if masked else None
+    state, g.outputs = g.outputs, []  # actions come first
+    for head in actions.heads:
+        outputs = g.columns(x, head.columns.start, head.columns.stop)
+        if mask and not head.distribution.spreads:
+            first = int(actions.mask_columns.searchsorted(head.columns.start))
+            legal = g.columns(mask, first, first + head.distribution.size)
+            outputs = g("Where", legal, outputs, np.float32(ILLEGAL))
+        _, path, space = head.leaf
+        action = g.shaped(g.cast(_decide(g, head, outputs), space.dtype), *space.shape)
+        g.outputs.append(Port(_name("action", path), path, action, space.dtype, space.shape))
+    g.outputs += state
+    return g
+
+
+def _name(root: str, path: Path) -> str:
+    return ".".join([root, *(str(key).replace(".", "..") for key in path)])
+
+
+def _read(g: Graph, source: Field) -> str:
+    space = source.space
+    x = g.input(_name("observation", source.path), source.path, space.dtype, space.shape)
+    if not source.one_hot:
+        return g.cast(g.shaped(x, source.size), np.float64)
+    counts, firsts = choices(space)
+    entries = g.cast(g.shaped(x, len(counts)), np.int64)
+    repeated = g("Gather", entries, np.arange(len(counts)).repeat(counts), axis=1)
+    options = np.concatenate(
+        [first + np.arange(n) for n, first in zip(counts, firsts, strict=True)]
+    )
+    return g.cast(g("Equal", repeated, options), np.float64)
+
+
+def _layer(g: Graph, layer: Layer, tensors: dict[str, np.ndarray], x: str) -> str:
+    match layer:
+        case Dense():
+            x = g("Add", g("MatMul", x, tensors["weight"]), tensors["bias"])
+            return g(layer.activation.title(), x) if layer.activation else x
+        case LSTM(outputs=units):
+            state = g.input(STATE, (), np.float32, (2 * units,))
+            both = g.joined([x, g.columns(state, 0, units)])
+            sums = g("Add", g("MatMul", both, tensors["weight"]), tensors["bias"])
+            *gates, new = (g.columns(sums, i * units, (i + 1) * units) for i in range(4))
+            admit, keep, show = (g("Sigmoid", gate) for gate in gates)
+            kept = g("Mul", keep, g.columns(state, units, 2 * units))
+            cell = g("Add", kept, g("Mul", admit, g("Tanh", new)))
+            x = g("Mul", show, g("Tanh", cell))
+            g.outputs.append(g.inputs[-1]._replace(name=NEXT_STATE, value=g.joined([x, cell])))
+            return x
+        case Pixels():
+            order = [0, *(axis + 1 for axis in layer.axes)]
+            x = g.shaped(g("Transpose", g.shaped(x, *layer.shape), perm=order), layer.outputs)
+            return g(
+                "Mul", g("Sub", x, np.float32(layer.low)), np.float32(1 / (layer.high - layer.low))
+            )
+        case Conv():
+            x = g.shaped(x, layer.height, layer.width, layer.channels)
+            x = g(
+                "Conv",
+                g("Transpose", x, perm=[0, 3, 1, 2]),
+                tensors["weight"].transpose(3, 2, 0, 1),
+                tensors["bias"][0],
+                strides=[layer.stride] * 2,
+                pads=[0, 0, *layer.padding],
+            )
+            return g.shaped(g("Transpose", g("Relu", x), perm=[0, 2, 3, 1]), layer.outputs)
+        case Part(before=before):
+            end = before + layer.layer.inputs
+            middle = _layer(g, layer.layer, tensors, g.columns(x, before, end))
+            first = [g.columns(x, 0, before)] if before else []
+            last = [g.columns(x, end, layer.inputs)] if layer.after else []
+            return g.joined([*first, middle, *last])
+
+
+def _decide(g: Graph, head: Head, outputs: str) -> str:
+    each = head.distribution
+    if isinstance(each, Gaussian):
+        x = g("Add", g("Mul", g.cast(outputs, np.float64), each.radius), each.centre)
+        return g.clipped(g("Round", x) if each.whole else x, each.low, each.high)
+    by_choice = g("Add", g("Gather", outputs, each.columns, axis=1), each.padding)
+    return g("Add", g("ArgMax", by_choice, axis=2, keepdims=0), each.firsts)

@@ -1,0 +1,39 @@
+"""Putting off Ctrl-C and SIGTERM until a run can be saved."""
+
+import os
+import signal
+import threading
+from typing import Any, Self
+
+
+class Interrupts:
+    """A context in which the first signal only sets `pending`, and a second acts at once.
+
+    On leaving, the signal is raised again, so that the host program's own handling applies.
+    """
+
+    def __init__(self) -> None:
+        self.pending: int | None = None
+        self._before: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    self._before[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._hand_back()
+        if self.pending is not None:
+            signal.raise_signal(self.pending)
+
+    def _note(self, number: int, frame: object) -> None:
+        self.pending = number
+        self._hand_back()
+        # Not print, which a signal may have interrupted.
+        os.write(2, b"\nSaving when this round ends. Interrupt again to stop now.\n")
+
+    def _hand_back(self) -> None:
+        while self._before:
+            signal.signal(*self._before.popitem())

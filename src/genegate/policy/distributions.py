@@ -1,0 +1,116 @@
+"""The distribution of one leaf of an action space.
+
+Each is sampled by adding noise to the network's outputs: Gaussian noise to means, Gumbel noise
+to logits. So a *sample* has the outputs' shape, and a horizon's noise is drawn at once.
+"""
+
+import math
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from genegate.policy.layers import Array
+from genegate.policy.spaces import choices
+
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+# Bounds this wide stand for "unbounded", as the largest float32 does in many environments.
+_WIDEST_REAL_BOUND = 1e18
+_NO_OPTION = np.float32(-2e30)  # below even a masked one
+
+
+class Gaussian:
+    """Diagonal, and clipped to a Box. If `scaled`, outputs of -1 and 1 are the bounds."""
+
+    def __init__(self, space: spaces.Box, scaled: bool) -> None:
+        self.size = self.spreads = math.prod(space.shape)
+        self.low, self.high = _compact(space.low), _compact(space.high)
+        low, high = self.low.astype(np.float64), self.high.astype(np.float64)
+        has_low, has_high = (scaled & (np.abs(end) < _WIDEST_REAL_BOUND) for end in (low, high))
+        # With one bound, outputs start beside it, where they are not all clipped.
+        low = np.where(has_low, low, np.where(has_high, high - 2, -1))
+        high = np.where(has_high, high, low + 2)
+        self.centre, self.radius = np.asarray((high + low) / 2), np.asarray((high - low) / 2)
+        self.whole = not np.issubdtype(space.dtype, np.floating)
+        self._stretched = bool(self.centre.any() or (self.radius != 1).any())
+        self._dtype, self._rows_shape = space.dtype, (-1, *space.shape)
+
+    def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
+        noise: np.ndarray = rng.standard_normal((steps, self.size), np.float32) * np.exp(log_std)
+        return noise
+
+    def decode(self, samples: np.ndarray) -> Iterable[Any]:
+        if self._stretched:
+            samples = samples * self.radius + self.centre
+        if self.whole:
+            samples = np.rint(samples)
+        clipped = np.minimum(np.maximum(samples, self.low), self.high)
+        actions: np.ndarray = clipped.astype(self._dtype, copy=False).reshape(self._rows_shape)
+        return actions if actions.ndim > 1 else map(np.asarray, actions)
+
+    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
+        z = (samples - outputs) * xp.exp(-log_std)
+        return -(0.5 * z**2 + log_std + _LOG_SQRT_2PI).sum(axis=-1)
+
+    def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
+        return (log_std + 0.5 + _LOG_SQRT_2PI).sum()
+
+
+class Categoricals:
+    """A choice for each entry of a MultiDiscrete or MultiBinary: its sample's largest option."""
+
+    spreads = 0
+
+    def __init__(self, space: Any) -> None:
+        self.counts, self.firsts = choices(space)
+        self.size = int(self.counts.sum())
+        self._dtype, self._rows_shape = space.dtype, (-1, *space.shape)
+        options = np.arange(self.counts.max())
+        # [choices, options]: each option's column, and what rules out those that are padding.
+        exists = options < self.counts[:, None]
+        self.columns = np.where(exists, (self.counts.cumsum() - self.counts)[:, None] + options, 0)
+        self.padding = np.where(exists, np.float32(0), _NO_OPTION)
+
+    def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
+        return rng.gumbel(size=(steps, self.size)).astype(np.float32)
+
+    def decode(self, samples: np.ndarray) -> Iterable[Any]:
+        chosen = self._by_choice(samples).argmax(axis=-1) + self.firsts
+        actions: np.ndarray = chosen.astype(self._dtype).reshape(self._rows_shape)
+        return actions
+
+    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
+        samples, log_probs = self._by_choice(samples), _log_softmax(xp, self._by_choice(outputs))
+        chosen = samples.argmax(axis=-1, keepdims=True) == xp.arange(samples.shape[-1])
+        return xp.where(chosen, log_probs, 0).reshape(len(outputs), -1).sum(axis=-1)
+
+    def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
+        log_probs = _log_softmax(xp, self._by_choice(outputs))
+        return -(xp.exp(log_probs) * log_probs).reshape(len(outputs), -1).sum(axis=-1).mean()
+
+    def _by_choice(self, values: Array) -> Array:
+        return values[:, self.columns] + self.padding
+
+
+class Categorical(Categoricals):
+    """A Discrete: one choice, which needs no regrouping, and is a plain int."""
+
+    def decode(self, samples: np.ndarray) -> Iterable[Any]:
+        first = self.firsts.item()
+        return [first + index for index in samples.argmax(axis=-1).tolist()]
+
+    def _by_choice(self, values: Array) -> Array:
+        return values
+
+
+def _compact(bound: np.ndarray) -> np.ndarray:
+    """A bound as a vector or, where it is the same throughout, as a scalar, which is faster."""
+    flat = bound.ravel()
+    return flat[0, ...] if len(flat) and (flat == flat[0]).all() else flat
+
+
+def _log_softmax(xp: ModuleType, logits: Array) -> Array:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))

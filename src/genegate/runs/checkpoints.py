@@ -1,0 +1,72 @@
+"""Checkpoints: any tree of plain data and arrays, in safetensors files with a checksum."""
+
+import hashlib
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from genegate.errors import InputError
+from genegate.runs.files import write_atomically
+from genegate.state import State
+
+FORMAT = 1
+NEWEST, PREVIOUS = "checkpoint.safetensors", "checkpoint.previous.safetensors"
+_TREE = "tree"  # JSON, as an array of bytes, because safetensors limits its own header
+
+
+def write_checkpoint(folder: Path, state: State) -> None:
+    arrays: dict[str, np.ndarray] = {}
+
+    def stow(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays[name := str(len(arrays))] = np.asarray(value, order="C")
+        return {"$array": name}
+
+    tree = json.dumps(state, default=stow)
+    arrays[_TREE] = np.frombuffer(tree.encode(), np.uint8)
+    content = safetensors.numpy.save(arrays, {"format": str(FORMAT), "sha256": _checksum(arrays)})
+    write_atomically(folder / NEWEST, content, keep_as=folder / PREVIOUS)
+
+
+def read_checkpoint(folder: Path) -> State:
+    """The newest that is whole."""
+    for path in (folder / NEWEST, folder / PREVIOUS):
+        if (state := _read(path)) is not None:
+            if path.name == PREVIOUS and (folder / NEWEST).exists():
+                logging.getLogger("genegate").warning("%s is damaged; using the one before", NEWEST)
+                # Out of the way, or the next save would keep it in place of the good one.
+                (folder / NEWEST).replace(folder / "checkpoint.damaged")
+            return state
+    raise InputError(f"{folder} holds no whole checkpoint; --init can start from its policy")
+
+
+def _read(path: Path) -> State | None:
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError, TypeError):
+        return None
+    if (version := metadata.get("format", "")).isdigit() and int(version) > FORMAT:
+        raise InputError(f"{path} has format {version}, not {FORMAT}; upgrade genegate")
+    if metadata.get("sha256") != _checksum(arrays):
+        return None
+    state: State = json.loads(
+        arrays[_TREE].tobytes(),
+        object_hook=lambda node: arrays[node["$array"]] if "$array" in node else node,
+    )
+    return state
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.ravel().view(np.uint8).data)
+    return digest.hexdigest()
