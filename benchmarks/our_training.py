@@ -1,8 +1,8 @@
 """genegate's side of the training benchmarks, and the bare environment."""
 
-import statistics
 import threading
 import time
+import timeit
 from contextlib import suppress
 
 from harness import Stopwatch
@@ -28,7 +28,7 @@ def train(env, algo, seconds, **settings):
 
 
 def whole_run(env, **settings):
-    return {"score": genegate.train(env, out="run", **settings).score}
+    return {"seconds": genegate.train(env, out="run", **settings).seconds}
 
 
 def bare(env, seconds):
@@ -46,38 +46,42 @@ def bare(env, seconds):
     return watch.result()
 
 
-def gate_cost(env, plain, gated, seconds, **settings):
-    """Two runs take turns, a record each, so that the machine's moods fall on both alike."""
-    turns = {algo: threading.Semaphore(0) for algo in (plain, gated)}
-    paces = {plain: [], gated: []}
-    ready, stop = threading.Semaphore(0), threading.Event()
+def act(env):
+    policy = genegate.train(env, steps=1, workers=1).policy
+    observation = policy.observation_space.sample()
+    return {"rate": 20_000 / timeit.timeit(lambda: policy.act(observation), number=20_000)}
 
-    def run(algo):
+
+def extra_time(plain, other, seconds):
+    """Two runs take turns, a row of metrics each. Returns how much longer `other` takes."""
+    turns, ready, stop = [threading.Semaphore(0) for _ in "ab"], threading.Semaphore(0), False
+    paces = [[], []]
+
+    def run(arguments, turn, pace):
         last = None
 
         def take_turn(record):
             nonlocal last
             if last:
-                paces[algo].append((time.perf_counter() - last[1]) / (record["steps"] - last[0]))
+                pace.append((time.perf_counter() - last[1]) / (record["steps"] - last[0]))
             ready.release()
-            turns[algo].acquire()
-            if stop.is_set():
+            turn.acquire()
+            if stop:
                 raise Enough
             last = record["steps"], time.perf_counter()
 
         with suppress(Enough):
-            genegate.train(env, algo, steps=1e7, out=algo, progress=take_turn, **settings)
+            genegate.train(**arguments, steps=1e7, progress=take_turn)
 
-    for algo in turns:
-        threading.Thread(target=run, args=(algo,)).start()
+    for each in zip((plain, other), turns, paces, strict=True):
+        threading.Thread(target=run, args=each).start()
         ready.acquire()
     end = time.time() + seconds
     while time.time() < end:
-        for turn in turns.values():
+        for turn in turns:
             turn.release()
             ready.acquire()
-    stop.set()
-    for turn in turns.values():
+    stop = True
+    for turn in turns:
         turn.release()
-    ratios = [with_gates / without for without, with_gates in zip(*paces.values(), strict=True)]
-    return {"cost": statistics.median(ratios) - 1, "turns": len(ratios)}
+    return {"share": sum(paces[1]) / sum(paces[0]) - 1}

@@ -1,6 +1,7 @@
 """Stable-Baselines3, SBX and sb3-contrib at genegate's settings. Runs in the peers' environment."""
 
 import os
+import timeit
 
 import torch
 from harness import Stopwatch
@@ -52,6 +53,16 @@ def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False):
     learner = getattr(__import__(library), algo.upper())
     policy = "CnnPolicy" if atari else "MlpPolicy"
     return _timed(learner(policy, envs, seed=0, device="cpu", **SETTINGS[algo, atari]), seconds)
+
+
+def act(env):
+    from stable_baselines3 import PPO
+
+    torch.set_num_threads(1)
+    model = PPO("MlpPolicy", env, device="cpu")
+    observation = model.observation_space.sample()
+    seconds = timeit.timeit(lambda: model.predict(observation, deterministic=True), number=5000)
+    return {"rate": 5000 / seconds}
 
 
 def ars(env, seconds, subprocesses=False):

@@ -1,0 +1,180 @@
+"""genegate's speed and memory beside its peers', as the tables of docs/speed.md.
+
+    make bench                  # every table
+    make bench ARGS="ppo ars"   # some of them
+
+Each figure comes from a fresh process. Run it on an otherwise idle machine.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+
+from harness import run, table
+
+SECONDS = 5
+MUJOCO, ATARI = {"preset": "g2n-mujoco"}, {"preset": "g2n-atari"}
+GAMES = [f"{game}NoFrameskip-v4" for game in ("Breakout", "Pong", "Seaquest")]
+STRATEGIES = ["ars", "openai-es", "simple-es", "heuristic-es", "cma-es"]
+# A peer gets the best of these.
+LAYOUTS = [{"cores": 1}, {}, {"subprocesses": True}]
+
+
+def ours(env, algo, seconds=SECONDS, **settings):
+    return run("our_training.train", env=env, algo=algo, seconds=seconds, **settings)
+
+
+def peer(job, layouts=LAYOUTS, seconds=SECONDS, **arguments):
+    results = [
+        run(f"peer_training.{job}", seconds=seconds, **arguments, **each) for each in layouts
+    ]
+    return max(results, key=lambda result: result["rate"])
+
+
+def sb3(algo, env, **arguments):
+    return peer("actor_critic", library="stable_baselines3", algo=algo, env=env, **arguments)
+
+
+def bare(env):
+    return run("our_training.bare", env=env, seconds=2)
+
+
+def rates(*results):
+    return [f"{result['rate']:,.0f}" for result in results]
+
+
+def lead(result, *rivals):
+    return f"{result['rate'] / max(rival['rate'] for rival in rivals):.1f}"
+
+
+def ppo():
+    def row(env):
+        rivals = sb3("ppo", env), peer("actor_critic", library="sbx", algo="ppo", env=env)
+        result = ours(env, "g2ppo", **MUJOCO)
+        return env, *rates(result, *rivals, bare(env)), lead(result, *rivals)
+
+    envs = ["HalfCheetah-v5", "Hopper-v5", "Reacher-v5", "Ant-v5", "CartPole-v1"]
+    table(["Steps a second", "`g2ppo`", "SB3", "SBX", "Bare", "Lead"], map(row, envs))
+
+
+def a2c():
+    def row(env):
+        result, rival = ours(env, "g2ac"), sb3("a2c", env)
+        return env, *rates(result, rival), lead(result, rival)
+
+    table(["Steps a second", "`g2ac`", "SB3", "Lead"], map(row, ["HalfCheetah-v5", "CartPole-v1"]))
+
+
+def ars():
+    def row(env):
+        results, rival, alone = [ours(env, a) for a in STRATEGIES], peer("ars", env=env), bare(env)
+        return env, *rates(*results, rival, alone), lead(results[0], rival), lead(results[0], alone)
+
+    header = ["Steps a second", *(f"`{algo}`" for algo in STRATEGIES), "sb3-contrib", "Bare"]
+    leads = ["`ars` / sb3-contrib", "`ars` / bare"]
+    table(header + leads, map(row, ["HalfCheetah-v5", "CartPole-v1"]))
+
+
+def atari():
+    def row(env, algo, rival, **settings):
+        # One process with every thread is its fastest layout for pixels.
+        theirs = sb3(rival, env, layouts=[{}], seconds=15, actors=64 if settings else 8)
+        result = ours(env, algo, seconds=15, **settings)
+        memory = [f"{each['megabytes']:,.0f}" for each in (result, theirs)]
+        return f"`{algo}`, {env}", *rates(result, theirs), lead(result, theirs), *memory
+
+    rows = [*(row(game, "g2ac", "a2c", **ATARI) for game in GAMES), row(GAMES[0], "g2ppo", "ppo")]
+    table(["Steps a second", "genegate", "SB3", "Lead", "MB", "SB3's MB"], rows)
+
+
+def costs():
+    """Two runs take turns, so that the machine's noise falls on both."""
+
+    def row(name, plain, other, seconds=20):
+        result = run("our_training.extra_time", plain=plain, other=other, seconds=seconds)
+        return name, f"{result['share']:+.1%}"
+
+    def gates(env, plain, gated, **settings):
+        return ({"env": env, "algo": algo, **settings} for algo in (plain, gated))
+
+    def wrapped(name):
+        return {"env": f"layouts:{name}", "algo": "g2ppo"}
+
+    cheetah = {"env": "HalfCheetah-v5", "algo": "g2ppo"}
+    rows = [
+        row("Gates, HalfCheetah-v5", *gates("HalfCheetah-v5", "ppo", "g2ppo", **MUJOCO)),
+        row("Gates, Breakout", *gates(GAMES[0], "a2c", "g2ac", **ATARI), seconds=60),
+        row("The run folder, with checkpoints", cheetah, cheetah | {"out": "run"}, seconds=30),
+        row("A Dict of 3 fields for a Box, HalfCheetah-v5", *map(wrapped, ["flat", "fields"])),
+    ]
+    table(["Cost of", "Extra time"], rows)
+
+
+def startup():
+    def help_seconds():
+        started = time.perf_counter()
+        subprocess.check_output([sys.executable, "-m", "genegate", "--help"])
+        return time.perf_counter() - started
+
+    def first_update(result):
+        return f"{result['first_round'] - result['started']:.1f} s", f"{result['megabytes']:,.0f}"
+
+    def whole_run(steps):
+        result = run("our_training.whole_run", env="HalfCheetah-v5", steps=steps, **MUJOCO)
+        return (
+            f"A whole run of {steps:,} steps",
+            f"{result['seconds']:.1f} s",
+            f"{result['megabytes']:,.0f}",
+        )
+
+    env, brief = "HalfCheetah-v5", {"seconds": 0, "layouts": [{}]}
+    ours(env, "g2ppo", 0, **MUJOCO)  # fills the compilation cache
+    rows = [
+        ("`genegate --help`", f"{statistics.median(help_seconds() for _ in range(9)):.2f} s", ""),
+        ("Launch to the end of the first update", *first_update(ours(env, "g2ppo", 0, **MUJOCO))),
+        ("The same in SB3", *first_update(sb3("ppo", env, **brief))),
+        (
+            "The same in SBX",
+            *first_update(peer("actor_critic", library="sbx", algo="ppo", env=env, **brief)),
+        ),
+        *map(whole_run, [100_000, 1_000_000]),
+    ]
+    table([env, "Time", "Peak MB, all processes"], rows)
+
+
+def act():
+    results = run("our_training.act", env="Hopper-v5"), run("peer_training.act", env="Hopper-v5")
+    row = ["Hopper-v5", *rates(*results), lead(*results)]
+    table(["Calls a second", "`policy.act`", "SB3's `predict`", "Lead"], [row])
+
+
+def minimize():
+    def generation(algo, dimensions):
+        result = run("our_searches.generation", algo=algo, dimensions=dimensions)
+        return (
+            f"{algo}, n = {dimensions:,}",
+            f"{1e3 * result['seconds']:.3g}",
+            f"{result['bytes'] / 1e6:.3g}",
+        )
+
+    sizes = [("pycma", 1000), *(("heuristic-es", 10**power) for power in range(3, 7))]
+    table(
+        ["One generation of 24", "ms", "Peak MB allocated"], (generation(*size) for size in sizes)
+    )
+    ratios = [
+        (f"`minimize` / pycma's own loop, n = {n}", run("our_searches.overhead", dimensions=n))
+        for n in (10, 100)
+    ]
+    ratios.append(("2 workers / 1, on calls of 50 ms", run("our_searches.parallel")))
+    table(["Time", "Ratio"], ((name, f"{result['ratio']:.2f}") for name, result in ratios))
+
+
+TABLES = {f.__name__: f for f in (ppo, a2c, ars, atari, costs, startup, act, minimize)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", help=", ".join(TABLES))
+    for name in parser.parse_args().tables or TABLES:
+        TABLES[name]()
