@@ -11,7 +11,7 @@ test: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python benchmarks/speed.py $(ARGS)

@@ -1,9 +1,10 @@
-"""A2C or G2AC on Breakout at the paper's settings, with its learning curve.
+"""A2C or G2AC on Breakout at the default settings, with its learning curve.
 
     python benchmarks/breakout.py g2ac     # train, and write results/breakout-g2ac.csv
     python benchmarks/breakout.py plot     # draw docs/breakout.svg from both curves
 
-The learning rate is scheduled for 3M steps, but a run stops once its last 20 games average 20.
+The learning rate is scheduled for 3M steps, but a run stops once its last 20 games average 15
+and, with gates, three generations have ended.
 """
 
 import csv
@@ -13,11 +14,14 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 import genegate
+from genegate.reporting.charts import Line, line_chart
 
 HERE = Path(__file__).parent
 COLUMNS = ["steps", "score", "generation", "elite_changes"]
-ENOUGH, STEPS_BETWEEN_ROWS = 20, 20_000
+ENOUGH, STEPS_BETWEEN_ROWS = 15, 20_000
 
 
 def train(algo):
@@ -38,32 +42,17 @@ def train(algo):
                     signal.raise_signal(signal.SIGINT)  # Ctrl-C, which saves the run
 
         with suppress(KeyboardInterrupt):
-            genegate.train(
-                "BreakoutNoFrameskip-v4",
-                algo,
-                preset="g2n-atari",
-                steps=3e6,
-                out=run,
-                progress=keep,
-            )
+            genegate.train("BreakoutNoFrameskip-v4", algo, steps=3e6, out=run, progress=keep)
         print(algo, "scores", genegate.evaluate(run).mean)
 
 
 def plot():
-    from matplotlib import pyplot
-
-    pyplot.rcParams["svg.fonttype"] = "none"
-    figure, axes = pyplot.subplots(figsize=(6.4, 3.4), layout="constrained")
-    for algo in ("a2c", "g2ac"):
-        rows = list(
-            csv.DictReader((HERE / f"results/breakout-{algo}.csv").read_text().splitlines())
-        )
-        steps, scores = ([float(row[name]) for row in rows] for name in ("steps", "score"))
-        axes.plot([step / 1e6 for step in steps], scores, label=algo.upper())
-    axes.set(xlabel="million steps", ylabel="raw score, last 20 games", title="Breakout, seed 0")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    figure.savefig(HERE.parent / "docs/breakout.svg", metadata={"Date": None})
+    lines = []
+    for colour, algo in enumerate(["a2c", "g2ac"]):
+        rows = np.genfromtxt(HERE / f"results/breakout-{algo}.csv", delimiter=",", names=True)
+        lines.append(Line(algo.upper(), rows["steps"], rows["score"], colour))
+    chart = line_chart("Breakout: raw score of the last 20 games", "steps", lines)
+    (HERE.parent / "docs/breakout.svg").write_text(chart)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import tiny_envs
 from helpers import GENEGATE
 
 import genegate
-from genegate.report.progress import TrainingStatus, progress_view
+from genegate.reporting.progress import TrainingStatus, progress_view
 
 ENVS = tiny_envs.__file__
 

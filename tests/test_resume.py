@@ -54,7 +54,7 @@ def test_a_killed_run_ends_as_one_left_alone(algo):
     genegate.train("Hopper-v5", algo, steps=steps, workers=1, out="alone")
     total = rows_in("alone")
     process = started("train", "Hopper-v5", "--algo", algo, "--steps", steps, "--out", "run")
-    rows = rng.integers(1, total // 2)
+    rows = rng.integers(total // 2) + 1
     wait_until(lambda: rows_in("run") >= rows, process)
     time.sleep(0.05 * rng.random())
     children = psutil.Process(process.pid).children()

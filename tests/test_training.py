@@ -15,7 +15,7 @@ from tiny_envs import Aim, Counter, Echo
 
 import genegate
 from genegate.rollout.env_args import format_env_args, parse_env_args
-from genegate.workers.pool import usable_cores
+from genegate.workers.sites import LOCAL
 
 
 def python(code):
@@ -167,7 +167,7 @@ def test_usable_cores_follow_the_affinity_mask():
     allowed = process.cpu_affinity()
     process.cpu_affinity(allowed[:1])
     try:
-        assert usable_cores() == 1
+        assert LOCAL.cores() == 1
     finally:
         process.cpu_affinity(allowed)
 

@@ -8,10 +8,12 @@ from genegate.errors import Error, InputError, RunError
 if TYPE_CHECKING:
     from genegate.evolution.ranges import Int, Log
     from genegate.evolution.strategy import Strategy
+    from genegate.jobs.compare import Comparison, compare
     from genegate.jobs.evaluate import evaluate, load
     from genegate.jobs.execution import Run
     from genegate.jobs.export import export
     from genegate.jobs.minimize import Minimum, minimize, strategy
+    from genegate.jobs.report import report
     from genegate.jobs.resume import resume
     from genegate.jobs.train import train
     from genegate.policy.policy import Policy
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "Error",
     "Evaluation",
     "InputError",
@@ -29,10 +32,12 @@ __all__ = [
     "Run",
     "RunError",
     "Strategy",
+    "compare",
     "evaluate",
     "export",
     "load",
     "minimize",
+    "report",
     "resume",
     "strategy",
     "train",
@@ -42,6 +47,8 @@ __all__ = [
 _NAMES_IN = {
     "evolution.ranges": ("Int", "Log"),
     "evolution.strategy": ("Strategy",),
+    "jobs.compare": ("Comparison", "compare"),
+    "jobs.report": ("report",),
     "jobs.evaluate": ("evaluate", "load"),
     "jobs.minimize": ("Minimum", "minimize", "strategy"),
     "jobs.execution": ("Run",),

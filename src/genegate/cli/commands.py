@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import genegate
-from genegate.cli.options import minimize_arguments, train_arguments
-from genegate.report.progress import clock, number
+from genegate.cli.options import compare_arguments, minimize_arguments, train_arguments
+from genegate.reporting.progress import clock, number
 from genegate.rollout.env_args import parse_env_args
 from genegate.runs.files import CONFIG_FILE, POLICY_FILE
 
@@ -16,6 +16,7 @@ from genegate.runs.files import CONFIG_FILE, POLICY_FILE
 class Result(NamedTuple):
     fields: dict[str, Any]
     text: str
+    failed: bool = False
 
 
 def train(**options: Any) -> Result:
@@ -83,6 +84,23 @@ def minimize(**options: Any) -> Result:
     where = "".join(f"\n  {n} = {v}" for n, v in x.items()) if isinstance(x, dict) else f" {x}"
     summary = f"The search {found.message}.\nLowest of {found.nfev:,} values: {found.fun}, at"
     return Result(vars(found) | {"x": x}, summary + where)
+
+
+def compare(**options: Any) -> Result:
+    try:
+        result = genegate.compare(**compare_arguments(options), progress=True)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("the same command continues")
+        raise
+    assert result.path is not None
+    page = result.path / "report.html"
+    fields = {"out": str(result.path), "report": str(page), **result.as_dict()}
+    return Result(fields, f"{result}\n\nWrote {page}", failed=bool(result.failures))
+
+
+def report(folders: list[str], **options: Any) -> Result:
+    page = genegate.report(*folders, **options)
+    return Result({"report": str(page)}, f"Wrote {page}")
 
 
 def _score_sentence(result: "genegate.Evaluation") -> str:

@@ -32,7 +32,7 @@ def main(words: Sequence[str] | None = None) -> int:
         )
         return INTERRUPTED
     print(json.dumps(result.fields) if as_json else result.text)
-    return DONE
+    return FAILED if result.failed else DONE
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """From flags and a `--config` file to the arguments of the Python functions."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
 from genegate.errors import InputError, unknown_name
 from genegate.evolution.ranges import Int, Log, Range
 from genegate.rollout.env_args import parse_env_args
-from genegate.runs.files import unused_folder
+from genegate.runs.files import slug, unused_folder
 from genegate.settings.algorithms import DEFAULT_ALGORITHM, MINIMIZE, TRAIN, Catalogue
 from genegate.settings.config import read_toml
 from genegate.settings.presets import PRESETS
@@ -23,6 +24,7 @@ _MINIMIZE_KEYS = {
     "sigma": object,
     "bounds": object,
 }
+_FREE_TO_CHANGE = ("algos", "seeds", "target", "workers", "ray")
 _RANGES = {"": Range, "log": Log, "int": Int}
 
 
@@ -34,6 +36,18 @@ def train_arguments(flags: Options) -> Options:
     options["env_kwargs"] = options.get("env_kwargs", {}) | parse_env_args(typed)
     if "out" not in options:
         options["out"] = unused_folder(options["env"], options.get("algo", DEFAULT_ALGORITHM))
+    return options
+
+
+def compare_arguments(flags: Options) -> Options:
+    options = dict(flags)
+    options["env_kwargs"] = parse_env_args(options.pop("env_arg", []))
+    if "out" not in options:
+        # The same for the same question, so that asking again, or for more seeds, resumes.
+        question = {name: value for name, value in options.items() if name not in _FREE_TO_CHANGE}
+        mark = hashlib.sha256(repr(sorted(question.items())).encode()).hexdigest()[:6]
+        first = slug(options["envs"][0].rpartition(":")[2])
+        options["out"] = Path("runs", f"compare-{first}-{mark}")
     return options
 
 
@@ -65,9 +79,9 @@ def _with_config(flags: Options, catalogue: Catalogue, keys: dict[str, type]) ->
     # A flag outranks all that the file says on its subject.
     outranked = set(PRESETS.get(flags.get("preset", ""), ()))
     if flags.get("algo", config.get("algo")) != config.get("algo"):
-        outranked |= settings - set(catalogue[flags["algo"]].fields)
+        outranked |= {"name"} | (settings - set(catalogue[flags["algo"]].fields))
     if "env" in config and flags.get("env", config["env"]) != config["env"]:
-        outranked |= set(_TRAIN_TABLES)
+        outranked |= {"task", *_TRAIN_TABLES}
     return {name: value for name, value in config.items() if name not in outranked} | flags
 
 

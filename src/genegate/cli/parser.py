@@ -16,7 +16,7 @@ from genegate.settings.algorithms import (
     TRAIN,
     Catalogue,
 )
-from genegate.settings.jobs import EvaluateSettings, TrainSettings
+from genegate.settings.jobs import CompareSettings, EvaluateSettings, TrainSettings
 from genegate.settings.presets import PRESETS
 
 
@@ -96,6 +96,7 @@ def _algorithm_flags(parser: _Parser, catalogue: Catalogue, default: str) -> Non
         "--algo", metavar="NAME", help=f"{', '.join(algorithms)} (default: {default})"
     )
     parser.add_argument("--config", metavar="FILE.toml", help="settings; flags take precedence")
+    _ray_flag(parser)
     groups: dict[str, Any] = {}
     for name, field in {n: f for a in algorithms for n, f in catalogue[a].fields.items()}.items():
         owners = catalogue.owners(name)
@@ -105,9 +106,42 @@ def _algorithm_flags(parser: _Parser, catalogue: Catalogue, default: str) -> Non
         _setting_flag(groups[title], name, field, default_text(catalogue, name))
 
 
+def _compare_flags(parser: _Parser) -> None:
+    parser.usage = "genegate compare ENV... [--algos NAME,...] [--seeds N] [--SETTING VALUE]..."
+    parser.epilog = "Any other setting of train applies to each algorithm that has it."
+    parser.add_argument("envs", metavar="ENV", nargs="+", help=_ENV_HELP)
+    parser.add_argument(
+        "--algos",
+        metavar="NAME,...",
+        help="each as ALGO or ALGO:SETTING=VALUE:... (default: ppo,g2ppo,ars)",
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", help="resumed if it exists (default: runs/compare-*)"
+    )
+    parser.add_argument("--preset", metavar="NAME", help=f"a paper's: {', '.join(PRESETS)}")
+    _env_arg_flag(parser)
+    _ray_flag(parser)
+    shown = {"steps": TrainSettings.model_fields["steps"], **CompareSettings.model_fields}
+    for name, field in shown.items():
+        _setting_flag(parser, name, field, _as_typed(field.default))
+    for name in {name for entry in TRAIN.algorithms.values() for name in entry.fields} - {*shown}:
+        parser.add_argument(f"--{name.replace('_', '-')}", help=argparse.SUPPRESS)
+
+
+def _report_flags(parser: _Parser) -> None:
+    parser.add_argument("folders", metavar="DIR", nargs="+", help="runs, or folders that hold them")
+    parser.add_argument("--out", metavar="FILE", help="the page (default: DIR/report.html)")
+    _setting_flag(parser, "target", CompareSettings.model_fields["target"], "")
+
+
+def _ray_flag(parser: _Parser) -> None:
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on Ray: HOST:PORT, auto or local")
+
+
 def _resume_flags(parser: _Parser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder")
     parser.add_argument("--total-steps", metavar="N", help="a new budget for the whole run")
+    _ray_flag(parser)
     for name in ("workers", "target", "time_limit"):
         _setting_flag(parser, name, TrainSettings.model_fields[name], "")
 
@@ -134,6 +168,8 @@ _COMMANDS = {
     "evaluate": ("score a saved policy on fresh episodes", _evaluate_flags),
     "export": ("write a policy in a form that runs without genegate", _export_flags),
     "minimize": ("find the lowest value of a black-box function", _minimize_flags),
+    "compare": ("train several algorithms, and say which is better", _compare_flags),
+    "report": ("write one HTML page on any runs", _report_flags),
 }
 
 

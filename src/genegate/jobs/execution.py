@@ -6,20 +6,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from genegate.errors import InputError
 from genegate.jobs.interrupts import Interrupts
 from genegate.jobs.judge import Judge
 from genegate.jobs.training_loop import StopReason, TrainingLoop
 from genegate.learners import setup
 from genegate.policy.policy import Parameters, Policy
-from genegate.report.progress import TrainingStatus, progress_view
+from genegate.reporting.progress import TrainingStatus, progress_view
 from genegate.rollout.arena import Arena
 from genegate.rollout.environments import EnvSource
 from genegate.rollout.episodes import Evaluation
 from genegate.rollout.probing import EnvFacts
+from genegate.runs.files import write_result
 from genegate.runs.folder import Checkpoint, RunFolder
 from genegate.runs.metrics import Record
-from genegate.settings.jobs import TrainSettings
-from genegate.workers.pool import usable_cores
+from genegate.settings.jobs import PolicySearchSettings, TrainSettings
+from genegate.state import State
+from genegate.workers.sites import Site
 
 Progress = bool | Callable[[Record], None]
 
@@ -54,15 +57,21 @@ class Plan:
     facts: EnvFacts
     start: Checkpoint
 
-    def checked_workers(self) -> int:
-        """Refuse a plan that cannot be run. Return how many workers it gets."""
+    def check(self, ray: str | None = None) -> int:
+        """Refuse a plan that cannot be run. Return how many workers it can keep busy."""
+        if ray is not None and not isinstance(self.settings, PolicySearchSettings):
+            raise InputError(
+                f"Ray runs the evolution strategies' episodes, not {self.algo}'s; "
+                "compare can run whole runs of any algorithm on it"
+            )
         blueprint, facts = self.start.policy.blueprint, self.facts
         blueprint.check_fits(facts.observation_space, facts.action_space)
-        useful = setup.checked_parallelism(blueprint, self.settings)
-        return min(self.settings.workers or usable_cores(), useful)
+        return setup.checked_parallelism(blueprint, self.settings)
 
 
-def execute(plan: Plan, folder: RunFolder | None, progress: Progress, started: float) -> Run:
+def execute(
+    plan: Plan, site: Site, folder: RunFolder | None, progress: Progress, started: float
+) -> Run:
     settings, (start, champion, state) = plan.settings, plan.start
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts()) if folder else Interrupts()
@@ -71,8 +80,8 @@ def execute(plan: Plan, folder: RunFolder | None, progress: Progress, started: f
             title = f"{plan.algo} on {plan.source.label}, seed {settings.seed}"
             status = TrainingStatus(settings.steps, settings.time_limit)
             view = stack.enter_context(progress_view(title, status))
-        arena = Arena(plan.source, start.blueprint, plan.facts, plan.checked_workers())
-        stack.enter_context(arena)
+        workers = min(settings.workers or site.cores(), plan.check())
+        arena = stack.enter_context(Arena(plan.source, start.blueprint, plan.facts, workers, site))
         trainer = setup.trainer_for(arena, settings, start.parameters, trained=champion is not None)
         judge = Judge(arena, settings, champion.parameters if champion else None)
         loop = TrainingLoop(trainer, judge, settings, started)
@@ -96,6 +105,9 @@ def execute(plan: Plan, folder: RunFolder | None, progress: Progress, started: f
         kept = judge.final(trainer.parameters, trainer.steps)
         save()
         evaluation = judge.score(kept)
+        if folder is not None:
+            scores: State = {"score": evaluation.mean, "returns": evaluation.returns}
+            write_result(folder.path, scores | {"steps": trainer.steps})
 
     assert loop.stopped_by is not None
     return Run(

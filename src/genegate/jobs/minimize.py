@@ -18,13 +18,14 @@ from genegate.evolution.strategies import build_strategy
 from genegate.evolution.strategy import Strategy
 from genegate.jobs.search import Search
 from genegate.objectives.calls import FunctionLike, function_name, load_function
-from genegate.objectives.evaluators import Evaluator, InlineEvaluator, ProcessEvaluator
-from genegate.report.progress import SearchStatus, progress_view
+from genegate.objectives.evaluators import Evaluator, InlineEvaluator, WorkerEvaluator
+from genegate.reporting.progress import SearchStatus, progress_view
 from genegate.runs.evaluations import EvaluationTable
 from genegate.runs.metrics import Record
 from genegate.settings.algorithms import DEFAULT_STRATEGY, MINIMIZE, STRATEGY
 from genegate.settings.jobs import MinimizeSettings
 from genegate.settings.strategies import HeuristicESSettings, StrategySettings
+from genegate.workers.sites import Site, site_at
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def minimize(
     sigma: ArrayLike | None = None,
     bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     out: str | PathLike[str] | None = None,
+    ray: str | None = None,
     progress: bool | Callable[[Record], None] = False,
     **settings: Any,
 ) -> Minimum:
@@ -61,6 +63,7 @@ def minimize(
             each range. By default a quarter of the range, or 0.5 without one.
         bounds: `(low, high)`: numbers, vectors or None.
         out: A folder for the table of every evaluation. The same call resumes from it.
+        ray: A Ray cluster to call `f` on: `HOST:PORT`, `auto` or `local`.
         progress: True shows progress on standard error. A function is given a record for each
             generation instead.
         **settings: `budget`, `seed`, `workers`, `vectorized`, `timeout`, `target`, `time_limit`
@@ -80,8 +83,12 @@ def minimize(
         least_sigma=domain.least_sigma,
         most_sigma=domain.most_sigma,
     )
+    assert isinstance(checked, MinimizeSettings)
     with ExitStack() as stack:
-        evaluator = stack.enter_context(closing(_evaluator(f, checked)))
+        site = stack.enter_context(site_at(ray))
+        if site.remote and checked.workers is None:
+            checked = checked.model_copy(update={"workers": site.cores()})
+        evaluator = stack.enter_context(closing(_evaluator(f, checked, site)))
         table = None
         if out is not None:
             config = {"function": function_name(f), "algo": algo}
@@ -95,7 +102,11 @@ def minimize(
             listen = stack.enter_context(progress_view(title, status))
         search = Search(searcher, domain, evaluator, table, checked, started)
         search.run(listen)
-    return _result(search, checked)
+        found = _result(search, checked)
+        if table is not None:
+            x = found.x if isinstance(found.x, dict) else found.x.tolist()
+            table.finish({"score": found.fun, "x": x, "evaluations": found.nfev})
+    return found
 
 
 def strategy(
@@ -125,14 +136,17 @@ def strategy(
     return build_strategy(checked, checked_start(x0), noisy=noisy, **values)
 
 
-def _evaluator(f: FunctionLike, settings: MinimizeSettings) -> Evaluator:
-    # A function given by name can share nothing with the caller, so it loses nothing by running
-    # apart, where it cannot take the search down with it.
+def _evaluator(f: FunctionLike, settings: MinimizeSettings, site: Site) -> Evaluator:
+    workers = settings.workers or 1
     if isinstance(f, str):
-        return ProcessEvaluator(usercode.absolute(f), settings.workers, settings.timeout)
-    if settings.workers == 1 and settings.timeout is None:
+        # It can share nothing with the caller, so it loses nothing by running apart, where it
+        # cannot take the search down with it.
+        f = usercode.absolute(f)
+    elif workers == 1 and settings.timeout is None and not site.remote:
         return InlineEvaluator(f)
-    return ProcessEvaluator(load_function(f), settings.workers, settings.timeout)
+    if site.remote or not isinstance(f, str):
+        load_function(f)  # checks it, and shows which files the nodes need
+    return WorkerEvaluator(f, workers, settings.timeout, site)
 
 
 def _result(search: Search, settings: MinimizeSettings) -> Minimum:

@@ -14,6 +14,7 @@ from genegate.rollout.environments import EnvLike, env_source
 from genegate.runs.folder import RunFolder
 from genegate.settings.algorithms import train_settings
 from genegate.settings.base import A_FUNCTION
+from genegate.workers.sites import site_at
 
 _NOT_SETTINGS = ("env", "env_args", "algo", "preset", "init")
 _MAY_CHANGE = ("workers", "target", "time_limit", "schedule")
@@ -25,6 +26,7 @@ def resume(
     total_steps: float | None = None,
     *,
     env_kwargs: Mapping[str, Any] | None = None,
+    ray: str | None = None,
     progress: Progress = False,
     **settings: Any,
 ) -> Run:
@@ -35,6 +37,7 @@ def resume(
         env: Only where the run was given an object that has no importable name.
         total_steps: A new budget for the whole run, which extends a finished one.
         env_kwargs: Keyword arguments for `env`.
+        ray: As for `train`.
         progress: As for `train`.
         **settings: `workers`, `target` or `time_limit`, to change them; `schedule`, if the run
             was given a function.
@@ -63,7 +66,8 @@ def resume(
                 f"total_steps counts the whole run, which is at {start.steps:,} already"
             )
         plan = Plan(config["algo"], checked, source, source.probe(), start)
-        plan.checked_workers()
+        plan.check(ray)
         # Workers and a time limit are about this sitting, not about the run.
         folder.write_config(config | {"steps": checked.steps, "target": checked.target})
-        return execute(plan, folder, progress, started)
+        with site_at(ray) as site:
+            return execute(plan, site, folder, progress, started)

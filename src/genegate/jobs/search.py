@@ -10,8 +10,8 @@ import numpy as np
 from genegate.errors import RunError
 from genegate.evolution.domains import Domain
 from genegate.evolution.strategy import Strategy
-from genegate.objectives.calls import Outcome
-from genegate.objectives.evaluators import Call, Evaluator
+from genegate.objectives.calls import Call, Outcome
+from genegate.objectives.evaluators import Evaluator
 from genegate.runs.evaluations import EvaluationTable
 from genegate.runs.metrics import Record
 from genegate.settings.jobs import MinimizeSettings
@@ -41,6 +41,7 @@ class Search:
         self._deadline = started + (settings.time_limit or math.inf)
         self._target = -math.inf if settings.target is None else settings.target
         self._recalled = 0
+        self._seconds_in_calls = 0.0
         self.evaluations = self.failures = self.generations = 0
         self.best_value, self._best_index = math.inf, 0
         self.best_point: np.ndarray | None = None
@@ -54,7 +55,7 @@ class Search:
         while self.evaluations < budget:
             first = self.evaluations
             points = self.domain.points(self._strategy.ask())
-            losses = np.empty(len(points))
+            losses = np.full(len(points), np.nan)
             self.generations += 1
             heard = time.perf_counter()
             for index, outcome in self._evaluate(points[: budget - first], first):
@@ -65,6 +66,8 @@ class Search:
                     listen(self._record())
             if listen and self.evaluations > self._recalled:
                 listen(self._record())
+            if self._table:
+                self._table.add_generation(self._summary(losses))
             if self.evaluations - first < len(points) or self.reached_target():
                 return
             self._strategy.tell(losses)
@@ -88,7 +91,7 @@ class Search:
     def _calls(self, points: np.ndarray, first: int, indices: list[int]) -> Iterator[Call]:
         argument, settings = self.domain.argument, self._settings
         if settings.vectorized and indices:
-            groups = [indices[part] for part in shares(len(indices), settings.workers)]
+            groups = [indices[part] for part in shares(len(indices), settings.workers or 1)]
             calls = (Call(g, argument(points[np.subtract(g, first)]), len(g)) for g in groups)
         else:
             calls = (Call((index,), argument(points[index - first]), None) for index in indices)
@@ -99,6 +102,7 @@ class Search:
 
     def _count(self, index: int, point: np.ndarray, outcome: Outcome) -> None:
         self.evaluations += 1
+        self._seconds_in_calls += outcome.seconds
         if outcome.failure is not None:
             self.failures += 1
             if self.first_failure is None:
@@ -109,6 +113,18 @@ class Search:
         # The earlier of equals wins, in whatever order workers finish.
         elif (outcome.value, index) < (self.best_value, self._best_index):
             self.best_value, self._best_index, self.best_point = outcome.value, index, point.copy()
+
+    def _summary(self, losses: np.ndarray) -> Record:
+        ordered = np.sort(losses[np.isfinite(losses)]).tolist() or [None]
+        return {
+            "evaluations": self.evaluations,
+            "seconds": round(self._seconds_in_calls, 6),
+            "score": None if self.best_point is None else self.best_value,
+            "sigma": self._strategy.sigma,
+            "lowest": ordered[0],
+            "median": ordered[len(ordered) // 2],
+            "highest": ordered[-1],
+        }
 
     def _record(self) -> Record:
         seconds = time.perf_counter() - self._started

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -18,6 +18,7 @@ from genegate.runs.files import check_unused
 from genegate.runs.folder import Checkpoint, RunFolder
 from genegate.settings.algorithms import DEFAULT_ALGORITHM, TRAIN, train_settings
 from genegate.settings.jobs import TrainSettings
+from genegate.workers.sites import site_at
 
 
 def train(
@@ -28,6 +29,7 @@ def train(
     preset: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     init: PolicyLike | None = None,
+    ray: str | None = None,
     progress: Progress = False,
     **settings: Any,
 ) -> Run:
@@ -42,17 +44,37 @@ def train(
         env_kwargs: Keyword arguments for the environment.
         init: A policy, run folder or policy file to start from. If training does not clearly
             beat it on fresh episodes, it is the result.
+        ray: For an evolution strategy, a Ray cluster to play on: `HOST:PORT`, `auto` or `local`.
         progress: True shows progress on standard error. A function is given each row of the
             metrics instead.
         **settings: `steps`, `seed`, `workers`, `target`, `time_limit` and the algorithm's own,
             as `genegate train --help` lists them.
     """
     started = time.perf_counter()
-    saved = None if init is None else as_policy(init)
-    _settings(algo, preset, settings, saved, {})  # before an environment is built
     path = None if out is None else Path(out).expanduser()
     if path is not None:
         check_unused(path)
+    plan, config = planned(env, algo, preset, env_kwargs, init, settings)
+    plan.check(ray)
+    with ExitStack() as stack:
+        site = stack.enter_context(site_at(ray))
+        folder = (
+            stack.enter_context(closing(RunFolder.new(path, config, plan.start))) if path else None
+        )
+        return execute(plan, site, folder, progress, started)
+
+
+def planned(
+    env: EnvLike,
+    algo: str,
+    preset: str | None,
+    env_kwargs: Mapping[str, Any] | None,
+    init: PolicyLike | None,
+    settings: dict[str, Any],
+) -> tuple[Plan, dict[str, Any]]:
+    """The run that `train` would make of these arguments, and its `config.toml`."""
+    saved = None if init is None else as_policy(init)
+    _settings(algo, preset, settings, saved, {})  # before an environment is built
     source = env_source(env, env_kwargs)
     facts = source.probe()
     checked = _settings(algo, preset, settings, saved, setup.defaults_for(facts, algo))
@@ -61,15 +83,13 @@ def train(
     else:
         saved = Policy(replace(saved.blueprint, masked=bool(facts.masks)), saved.parameters)
         start = Checkpoint(saved, saved, None)
-    plan = Plan(algo, checked, source, facts, start)
-    plan.checked_workers()
-    if path is None:
-        return execute(plan, None, progress, started)
     config = {**(source.origin._asdict() if source.origin else {}), "algo": algo, "preset": preset}
     if isinstance(init, str | PathLike):
         config["init"] = str(Path(init).expanduser().resolve())
-    with closing(RunFolder.new(path, config | checked.stored(), start)) as folder:
-        return execute(plan, folder, progress, started)
+    config |= checked.stored()
+    if source.origin is None:
+        config["task"] = checked.task or source.label
+    return Plan(algo, checked, source, facts, start), config
 
 
 def _settings(

@@ -3,7 +3,7 @@
 import math
 import reprlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,12 @@ from genegate import usercode
 from genegate.errors import InputError, RunError, unknown_name
 
 FunctionLike = str | Callable[..., Any]
+
+
+class Call(NamedTuple):
+    indices: Sequence[int]  # the evaluations that it makes
+    argument: Any
+    rows: int | None  # how many points `argument` holds, if the function is vectorised
 
 
 class Outcome(NamedTuple):
@@ -49,11 +55,10 @@ class Caller:
         self._function = load_function(function)
 
     def ready(self) -> None:
-        """Returns once a worker has started, which must not count against a call's timeout."""
+        pass
 
-    def call(self, argument: Any, rows: int | None) -> list[Outcome]:
-        """Evaluate one point or, if vectorised, `rows` of them."""
-        function, started = self._function, time.perf_counter()
+    def perform(self, call: Call) -> list[Outcome]:
+        (_, argument, rows), function, started = call, self._function, time.perf_counter()
         try:
             result = function(**argument) if type(argument) is dict else function(argument)
         except (Exception, SystemExit) as cause:

@@ -1,25 +1,14 @@
 """Evaluating a generation: in this process, or on workers that may hang or die."""
 
 import math
-import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
-from multiprocessing.connection import wait
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 from genegate.errors import RunError
-from genegate.objectives.calls import Caller, FunctionLike, Outcome, failed
-from genegate.workers.pool import close_all
-from genegate.workers.worker import ProcessWorker
-
-
-class Call(NamedTuple):
-    indices: Sequence[int]  # the evaluations that it makes
-    argument: Any
-    rows: int | None  # how many points `argument` holds, if the function is vectorised
-
+from genegate.objectives.calls import Call, Caller, FunctionLike, Outcome, failed
+from genegate.workers.dispatcher import Dispatcher
+from genegate.workers.sites import LOCAL, Site
 
 Results = Iterator[tuple[Call, list[Outcome]]]
 
@@ -33,89 +22,46 @@ class Evaluator(Protocol):
 
 class InlineEvaluator:
     def __init__(self, function: FunctionLike) -> None:
-        self._call = Caller(function).call
+        self._perform = Caller(function).perform
 
     def run(self, calls: Iterator[Call], deadline: float) -> Results:
         for call in calls:
-            yield call, self._call(call.argument, call.rows)
+            yield call, self._perform(call)
 
     def close(self) -> None:
         pass
 
 
-@dataclass
-class _Slot:
-    worker: ProcessWorker
-    call: Call | None = None  # None while it starts, or is idle
-    started: float = 0.0
-
-
-class ProcessEvaluator:
-    """A worker that dies, or passes `timeout`, fails its own call and is replaced."""
-
-    def __init__(self, function: FunctionLike, workers: int, timeout: float | None) -> None:
-        self._start: Callable[[], ProcessWorker] = partial(
-            ProcessWorker, partial(Caller, function), "the function"
-        )
-        self._timeout = timeout or math.inf
-        self._idle: deque[_Slot] = deque()
-        self._busy: dict[Any, _Slot] = {}  # by connection
-        try:
-            for _ in range(workers):
-                self._add_worker()
-            while not self._idle:  # a function that cannot be loaded fails now
-                list(self._collect(math.inf))
-        except BaseException:
-            self.close()
-            raise
+class WorkerEvaluator:
+    def __init__(
+        self, function: FunctionLike, workers: int, timeout: float | None, site: Site
+    ) -> None:
+        build = partial(_Guard, function, timeout) if site.remote else partial(Caller, function)
+        own_timeout = None if site.remote else timeout
+        self._dispatcher = Dispatcher(build, workers, "the function", site, own_timeout)
+        self.close = self._dispatcher.close
 
     def run(self, calls: Iterator[Call], deadline: float) -> Results:
-        more = True
-        while time.perf_counter() < deadline:
-            while more and self._idle:
-                call = next(calls, None)
-                more = call is not None
-                if call is not None:
-                    self._dispatch(self._idle.popleft(), call)
-            if not more and not any(slot.call for slot in self._busy.values()):
-                return
-            yield from self._collect(deadline)
+        for call, result, seconds in self._dispatcher.run(calls, deadline):
+            yield (
+                call,
+                failed(result, seconds, call.rows) if isinstance(result, RunError) else result,
+            )
 
-    def close(self) -> None:
-        close_all([slot.worker for slot in (*self._idle, *self._busy.values())])
 
-    def _add_worker(self) -> None:
-        worker = self._start()
-        worker.send("ready")
-        self._busy[worker.connection] = _Slot(worker)
+class _Guard(WorkerEvaluator):
+    """On a cluster's node, keeps the function in a process apart.
 
-    def _dispatch(self, slot: _Slot, call: Call) -> None:
-        slot.call, slot.started = call, time.perf_counter()
-        slot.worker.send("call", call.argument, call.rows)
-        self._busy[slot.worker.connection] = slot
+    Time in the cluster's queue then never counts against a timeout, and a call that crashes is
+    not mistaken for a lost node and made again.
+    """
 
-    def _collect(self, deadline: float) -> Results:
-        """Wait for a worker to answer, die or overrun, but not past `deadline`."""
-        expiries = [slot.started + self._timeout for slot in self._busy.values() if slot.call]
-        patience = min(deadline, *expiries, math.inf) - time.perf_counter()
-        answered = wait(self._busy, min(max(patience, 0), 3600))
-        now = time.perf_counter()
-        for connection, slot in list(self._busy.items()):
-            call, seconds = slot.call, now - slot.started
-            try:
-                if connection in answered:
-                    outcomes = slot.worker.receive()
-                    slot.call = None
-                    self._idle.append(self._busy.pop(connection))
-                elif call and seconds >= self._timeout:
-                    raise RunError(f"the function passed its timeout of {self._timeout:g} s")
-                else:
-                    continue
-            except RunError as failure:
-                if call is None:
-                    raise
-                self._busy.pop(connection).worker.close()
-                self._add_worker()
-                outcomes = failed(failure, seconds, call.rows)
-            if call is not None:
-                yield call, outcomes
+    def __init__(self, function: FunctionLike, timeout: float | None) -> None:
+        super().__init__(function, 1, timeout, LOCAL)
+
+    def ready(self) -> None:
+        pass
+
+    def perform(self, call: Call) -> list[Outcome]:
+        ((_, outcomes),) = self.run(iter([call]), math.inf)
+        return outcomes

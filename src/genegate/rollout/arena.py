@@ -20,6 +20,7 @@ from genegate.rollout.probing import EnvFacts
 from genegate.rollout.steps import Horizon, Step, Stepper
 from genegate.state import State
 from genegate.workers.pool import Pool, shares
+from genegate.workers.sites import LOCAL, Site
 
 
 class _Player:
@@ -93,19 +94,25 @@ class Arena:
     """A context manager: its workers run from entry to exit."""
 
     def __init__(
-        self, source: EnvSource, blueprint: Blueprint, facts: EnvFacts, workers: int
+        self,
+        source: EnvSource,
+        blueprint: Blueprint,
+        facts: EnvFacts,
+        workers: int,
+        site: Site = LOCAL,
     ) -> None:
         self.blueprint = blueprint
         self.episode_limit = facts.episode_limit
         self._masks = facts.masks
         self._source = source
         self._workers = workers
+        self._site = site
         self._seats: list[slice] = []
         self._cuts_warned_of: set[int | None] = set()
 
     def __enter__(self) -> Self:
         build = partial(_Player, self._source.build, self.blueprint, self._masks)
-        self._pool = Pool(build, self._workers, self._source.label)
+        self._pool = Pool(build, self._workers, self._source.label, self._site)
         self._exits = ExitStack()
         self._exits.callback(self._pool.close)
         # As in the workers: threads would sum in another order, and spin on the workers' cores.

@@ -35,9 +35,9 @@ def write_checkpoint(folder: Path, state: State) -> None:
 
 
 def read_checkpoint(folder: Path) -> State:
-    """The newest that is whole."""
+    """The newest that is whole, for the process that holds the folder's lock."""
     for path in (folder / NEWEST, folder / PREVIOUS):
-        if (state := _read(path)) is not None:
+        if (state := read_if_whole(path)) is not None:
             if path.name == PREVIOUS and (folder / NEWEST).exists():
                 logging.getLogger("genegate").warning("%s is damaged; using the one before", NEWEST)
                 # Out of the way, or the next save would keep it in place of the good one.
@@ -46,7 +46,7 @@ def read_checkpoint(folder: Path) -> State:
     raise InputError(f"{folder} holds no whole checkpoint; --init can start from its policy")
 
 
-def _read(path: Path) -> State | None:
+def read_if_whole(path: Path) -> State | None:
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}

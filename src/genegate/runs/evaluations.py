@@ -13,13 +13,17 @@ from genegate.errors import InputError, RunError
 from genegate.objectives.calls import Outcome
 from genegate.runs.files import (
     EVALUATIONS_FILE,
+    GENERATIONS_FILE,
+    RESULT_FILE,
     check_unused,
     claim,
     drop_unfinished_line,
     read_config,
     write_config,
+    write_result,
     writing_to,
 )
+from genegate.runs.metrics import Record
 
 _COLUMNS = ("evaluation", "value", "seconds", "failure")
 # These decide when a search stops and where it runs, and never which points it tries.
@@ -46,6 +50,10 @@ class EvaluationTable:
             if self._file.tell() == 0:
                 self._rows.writerow([*_COLUMNS, *names])
                 self._file.flush()
+            # Written afresh, as a resumed search goes through its generations again.
+            path = folder / GENERATIONS_FILE
+            self._summaries = stack.enter_context(path.open("w", 1, "utf-8", newline=""))
+            (folder / RESULT_FILE).unlink(missing_ok=True)
             self._stack = stack.pop_all()
 
     def recall(self, index: int, point: np.ndarray, sigma: np.ndarray) -> Outcome | None:
@@ -69,6 +77,14 @@ class EvaluationTable:
                 [index, outcome.value, f"{outcome.seconds:.6f}", failure, *point.tolist()]
             )
             self._file.flush()
+
+    def add_generation(self, summary: Record) -> None:
+        with writing_to(self._folder):
+            rows = [summary.values()] if self._summaries.tell() else [summary, summary.values()]
+            csv.writer(self._summaries, lineterminator="\n").writerows(rows)
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        write_result(self._folder, result)
 
     def close(self) -> None:
         with writing_to(self._folder):

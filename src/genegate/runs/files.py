@@ -1,5 +1,6 @@
 """What every kind of run folder needs: a lock, `config.toml`, and writes that survive a crash."""
 
+import json
 import os
 import platform
 import re
@@ -20,6 +21,9 @@ CONFIG_FILE = "config.toml"
 POLICY_FILE = "policy.safetensors"
 METRICS_FILE = "metrics.csv"
 EVALUATIONS_FILE = "evaluations.csv"
+GENERATIONS_FILE = "generations.csv"
+RESULT_FILE = "result.json"
+RESULT_FORMAT = 1
 _LIBRARIES = (
     "genegate",
     "numpy",
@@ -34,9 +38,14 @@ _LIBRARIES = (
 )
 
 
+def slug(text: str) -> str:
+    """`text` as one harmless part of a path."""
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:60]
+
+
 def unused_folder(env: str, algo: str) -> Path:
     """`runs/ENV-ALGO-N`, with the lowest N that is free."""
-    stem = re.sub(r"[^\w.-]+", "-", f"{env.rpartition(':')[2]}-{algo}")
+    stem = slug(f"{env.rpartition(':')[2]}-{algo}")
     return next(path for n in count(1) if not (path := Path("runs", f"{stem}-{n}")).exists())
 
 
@@ -77,6 +86,13 @@ def write_config(folder: Path, config: Mapping[str, Any]) -> None:
 
 def read_config(folder: Path) -> dict[str, Any] | None:
     return read_toml(folder / CONFIG_FILE) if (folder / CONFIG_FILE).exists() else None
+
+
+def write_result(folder: Path, result: Mapping[str, Any]) -> None:
+    """How a run ended. A folder without one is still going, or was stopped."""
+    with writing_to(folder):
+        text = json.dumps({"format": RESULT_FORMAT, **result})
+        write_atomically(folder / RESULT_FILE, f"{text}\n".encode())
 
 
 def write_atomically(path: Path, content: bytes, keep_as: Path | None = None) -> None:

@@ -11,6 +11,7 @@ from genegate.policy.storage import assemble, disassemble, policy_bytes, read_po
 from genegate.runs.checkpoints import read_checkpoint, write_checkpoint
 from genegate.runs.files import (
     POLICY_FILE,
+    RESULT_FILE,
     check_unused,
     claim,
     read_config,
@@ -75,6 +76,7 @@ class RunFolder:
 
     def open_metrics(self, steps: int) -> None:
         with writing_to(self.path):
+            (self.path / RESULT_FILE).unlink(missing_ok=True)
             self._metrics = self._stack.enter_context(closing(MetricsWriter(self.path, steps)))
 
     def log(self, record: Record) -> None:

@@ -127,10 +127,12 @@ def image_defaults(algo: str, width: int, atari: bool) -> dict[str, Any]:
     if "policy" in fields:
         return {"policy": "mlp"}
     rewards = {"clip_rewards": True, "normalize_rewards": False} if atari else {}
+    learner: dict[str, Any]
     if "epochs" in fields:
         learner = {"horizon": 128, "epochs": 4, "minibatch": 256, "learning_rate": 3e-4}
     else:
-        learner = {"actors": 16, "horizon": 5, "learning_rate": 7e-4, "gae_lambda": 1.0}
+        learner = {"actors": 16, "horizon": 5, "gae_lambda": 1.0}
+        learner |= {"optimizer": "adam", "learning_rate": 5e-4}
     return {"hidden": (width,), "entropy_weight": 0.01, **learner, **rewards}
 
 

@@ -1,5 +1,6 @@
 """Field types, and validation that reports one line in the user's own terms."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -23,7 +24,7 @@ def _whole(value: Any) -> Any:
 
 def _widths(value: Any) -> Any:
     if isinstance(value, str):
-        return value.strip("[]() ").replace(",", " ").split()
+        return re.split(r"\s*[, ]\s*|(?<=\d)x", value.strip("[](), "))
     return (value,) if isinstance(value, int) else value
 
 
@@ -34,6 +35,7 @@ Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Episodes = Annotated[Count, Field(le=1_000_000)]
 Workers = Annotated[Count, Field(le=1024)]
+Label = Annotated[str, Field(min_length=1, max_length=500)]
 Widths = Annotated[
     tuple[Annotated[Count, Field(le=8192)], ...],
     BeforeValidator(_widths),

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from genegate.settings.base import Count, Episodes, Positive, Seed, Settings, Widths, Workers
+from genegate.settings.base import Count, Episodes, Label, Positive, Seed, Settings, Widths, Workers
 
 SCORING_EPISODES = 10
 SCORING_SEED = 0
@@ -33,6 +33,18 @@ class TrainSettings(Settings):
     )
     normalize_observations: bool = Field(
         default=True, description="standardise Box observations, and clip them at 10"
+    )
+    name: Label | None = Field(default=None, description="what reports call these settings")
+    task: Label | None = Field(default=None, description="what reports call the environment")
+
+
+class CompareSettings(Settings):
+    seeds: Count = Field(default=5, le=1000, description="runs of each algorithm on each task")
+    target: float | None = Field(
+        default=None, description="the training score to time each run to; it stops none"
+    )
+    workers: Workers | None = Field(
+        default=None, description="runs at a time; by default, one for each usable core"
     )
 
 
@@ -63,7 +75,10 @@ class MinimizeSettings(Settings):
     timeout: Positive | None = Field(
         default=None, description="seconds after which one call is killed, and counts as failed"
     )
-    workers: Workers = Field(default=1, description="processes that call the function")
+    workers: Workers | None = Field(
+        default=None,
+        description="processes that call the function; by default 1, or all of Ray's cores",
+    )
     vectorized: bool = Field(
         default=False, description="the function takes many points, and returns a value for each"
     )

@@ -5,14 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
-import loky
-
-from genegate.workers.worker import Closeable, InlineWorker, ProcessWorker, Worker
-
-
-def usable_cores() -> int:
-    """The cores left to this process by its affinity mask and its container's quota."""
-    return int(loky.cpu_count())
+from genegate.workers.sites import LOCAL, Site
+from genegate.workers.worker import Closeable, InlineWorker, Worker
 
 
 def shares(items: int, parts: int) -> list[slice]:
@@ -22,13 +16,12 @@ def shares(items: int, parts: int) -> list[slice]:
 
 
 class Pool:
-    """One worker runs in this process; several each get a process.
+    """A lone local worker runs in this process. `culprit` names the user's code in errors."""
 
-    `culprit` names the user's code in errors.
-    """
-
-    def __init__(self, build: Callable[[], Closeable], size: int, culprit: str) -> None:
-        kind = InlineWorker if size == 1 else ProcessWorker
+    def __init__(
+        self, build: Callable[[], Closeable], size: int, culprit: str, site: Site = LOCAL
+    ) -> None:
+        kind = InlineWorker if size == 1 and not site.remote else site.start
         self.workers: list[Worker] = []
         try:
             for _ in range(size):

@@ -17,7 +17,7 @@ from loky.backend.utils import kill_process_tree
 
 from genegate.errors import Error, InputError, RunError
 
-_ONE_THREAD = dict.fromkeys(
+ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 _SECONDS_TO_CLOSE = 5
@@ -37,7 +37,7 @@ class Worker(Protocol):
     def close(self) -> None: ...
 
 
-def _attempt(culprit: str, function: Callable[..., Any], *args: Any) -> Any:
+def attempt(culprit: str, function: Callable[..., Any], *args: Any) -> Any:
     try:
         return function(*args)
     except Error:
@@ -46,18 +46,27 @@ def _attempt(culprit: str, function: Callable[..., Any], *args: Any) -> Any:
         raise RunError.caused_by(cause, culprit) from None
 
 
+def packed(build: Callable[[], Closeable], culprit: str) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(build))
+    except Exception as cause:
+        raise InputError(
+            f"{culprit} cannot be sent to a worker process ({cause}); use workers=1"
+        ) from cause
+
+
 class InlineWorker:
     """Runs in the caller's process, where a debugger works and no message is copied."""
 
     def __init__(self, build: Callable[[], Closeable], culprit: str) -> None:
         self._culprit = culprit
-        self._target = _attempt(culprit, build)
+        self._target = attempt(culprit, build)
 
     def send(self, method: str, *args: Any) -> None:
         self._request = (getattr(self._target, method), *args)
 
     def receive(self) -> Any:
-        return _attempt(self._culprit, *self._request)
+        return attempt(self._culprit, *self._request)
 
     def close(self) -> None:
         with suppress(Exception):  # a failed clean-up must not cost the finished work
@@ -74,20 +83,14 @@ class ProcessWorker:
     def __init__(
         self, build: Callable[[], Closeable], culprit: str, variables: Mapping[str, str] = {}
     ) -> None:
-        try:
-            shipped = cloudpickle.dumps(build)
-        except Exception as cause:
-            raise InputError(
-                f"{culprit} cannot be sent to a worker process ({cause}); use workers=1"
-            ) from cause
-        context = get_context("loky")
+        shipped, context = packed(build, culprit), get_context("loky")
         self._culprit = culprit
         self._busy = False
         self.connection, far_end = context.Pipe()
         self._process = context.Process(
             target=_serve,
             args=(far_end, shipped, culprit, os.getpid()),
-            env={**_ONE_THREAD, **variables},
+            env={**ONE_THREAD, **variables},
         )
         self._process.start()
         far_end.close()

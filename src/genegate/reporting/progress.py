@@ -76,6 +76,17 @@ class SearchStatus(Status):
         return [f"best {best}", f"generation {record['generation']:,}", *failed]
 
 
+class ComparisonStatus(Status):
+    unit = "runs"
+
+    def pace(self, record: Any) -> list[str]:
+        left = super().pace(record)[-1:] if record["runs_per_second"] else []
+        return [f"{record['runs']:,} of {self._total:,} runs", *left]
+
+    def learning(self, record: Any) -> list[str]:
+        return [record["latest"]] if record["latest"] else []
+
+
 @contextmanager
 def progress_view(title: str, status: Status) -> Iterator[Callable[[Record], None]]:
     """Yield a function that shows a record."""

@@ -1,0 +1,142 @@
+"""Comparing algorithms: the same budget, several seeds, and a verdict that allows for luck."""
+
+import json
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from genegate.jobs.batch import run_all
+from genegate.jobs.contestants import Entries, Envs, Job, jobs_of
+from genegate.jobs.execution import Progress
+from genegate.jobs.report import REPORT_FILE
+from genegate.reporting import tables
+from genegate.reporting.groups import Task, tasks_of
+from genegate.reporting.page import page, sections_of
+from genegate.reporting.progress import ComparisonStatus, number, progress_view
+from genegate.reporting.verdict import Verdict, verdicts_of
+from genegate.runs.files import claim, write_atomically, writing_to
+from genegate.runs.records import RunRecord
+from genegate.settings.jobs import CompareSettings
+from genegate.workers.sites import site_at
+
+VERDICT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Print it for the tables."""
+
+    verdicts: list[Verdict]  # one for each task; with several, a last one for all together
+    runs: list[dict[str, Any]]  # the rows of `runs.csv`
+    path: Path | None
+
+    @property
+    def winner(self) -> str | None:
+        return self.verdicts[-1].winner
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        return [run for run in self.runs if run["state"] == "failed"]
+
+    def as_dict(self) -> dict[str, Any]:
+        verdicts = [asdict(verdict) for verdict in self.verdicts]
+        return {"winner": self.winner, "verdicts": verdicts, "runs": self.runs}
+
+    def __str__(self) -> str:
+        sections = [(f"{v.task}: {v.summary}", tables.tables_of(v)) for v in self.verdicts]
+        for run in self.failures:
+            cause = run["failure"].partition("\n")[0]
+            sections.append(
+                (f"{run['name']} on {run['task']}, seed {run['seed']}, failed: {cause}", [])
+            )
+        return tables.as_text(sections)
+
+
+def compare(
+    envs: Envs,
+    algos: Entries = ("ppo", "g2ppo", "ars"),
+    seeds: int = 5,
+    *,
+    out: str | PathLike[str] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    target: float | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: Progress = False,
+    **settings: Any,
+) -> Comparison:
+    """Train every algorithm on every environment, and say which is better, if any is.
+
+    Args:
+        envs: One environment, a list of them, or a dict that names each.
+        algos: A list of entries, or a dict that names each. An entry is an algorithm's name, or
+            a dict of `algo` and the settings that it changes.
+        seeds: Runs of each entry on each environment.
+        out: The folder for the runs, the verdict and the page. The same call skips what has
+            finished there, and resumes or retries the rest. Without it, nothing is kept.
+        env_kwargs: Keyword arguments for every environment.
+        target: The training score to time each run to. It stops none.
+        workers: Runs at a time; by default, one for each usable core.
+        ray: A Ray cluster to run on: `HOST:PORT`, `auto` or `local`.
+        progress: True shows progress on standard error. A function is given a record as each
+            run ends instead.
+        **settings: `steps`, `preset` and others of `train`, for every entry that has them.
+    """
+    own = CompareSettings.checked({"seeds": seeds, "target": target, "workers": workers})
+    with ExitStack() as stack:
+        folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).expanduser()
+        jobs = jobs_of(folder, envs, algos, own.seeds, env_kwargs, settings)
+        stack.enter_context(claim(folder))
+        _finish(jobs, own.workers, ray, progress)
+        tasks = tasks_of(RunRecord.read(job.folder) for job in jobs)
+        result = Comparison(
+            verdicts_of(tasks, own.target), tables.run_rows(tasks), folder if out else None
+        )
+        if out:
+            _write(folder, tasks, result)
+        return result
+
+
+def _finish(jobs: Sequence[Job], workers: int | None, ray: str | None, progress: Progress) -> None:
+    waiting = [job for job in jobs if RunRecord.read(job.folder).state != "finished"]
+    if not waiting:
+        return
+    with ExitStack() as stack:
+        site, started = stack.enter_context(site_at(ray)), time.perf_counter()
+        listen = progress if callable(progress) else None
+        if progress is True:
+            title = f"Training {len(waiting):,} of {len(jobs):,} runs"
+            listen = stack.enter_context(progress_view(title, ComparisonStatus(len(waiting), None)))
+            listen({"runs": 0, "seconds": 0, "runs_per_second": 0, "latest": None})
+        for done, job in enumerate(run_all(waiting, workers, site), 1):
+            score, seconds = RunRecord.read(job.folder).score, time.perf_counter() - started
+            if listen:
+                latest = f"{job.title}: {'failed' if score is None else number(score)}"
+                listen(
+                    {
+                        "runs": done,
+                        "seconds": seconds,
+                        "runs_per_second": done / seconds,
+                        "latest": latest,
+                    }
+                )
+
+
+def _write(folder: Path, tasks: Sequence[Task], result: Comparison) -> None:
+    contents = {
+        "verdict.json": json.dumps(
+            {"format": VERDICT_FORMAT, **result.as_dict()}, indent=1
+        ).encode(),
+        "verdict.csv": tables.as_csv(tables.verdict_rows(result.verdicts)),
+        "pairs.csv": tables.as_csv(tables.pair_rows(result.verdicts)),
+        "runs.csv": tables.as_csv(result.runs),
+        REPORT_FILE: page(folder.resolve().name, sections_of(tasks, result.verdicts)),
+    }
+    with writing_to(folder):
+        for name, content in contents.items():
+            write_atomically(folder / name, content)

@@ -1,0 +1,158 @@
+"""From what a user asks `compare` for to the checked runs that answer it."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from genegate.errors import InputError, RunError, unknown_name
+from genegate.jobs.train import planned
+from genegate.rollout.environments import EnvLike, env_source
+from genegate.runs.files import read_config, slug
+from genegate.settings.algorithms import TRAIN, train_settings
+
+Envs = EnvLike | Iterable[EnvLike] | Mapping[str, EnvLike]
+EntryLike = str | Mapping[str, Any]
+Entries = str | Iterable[EntryLike] | Mapping[str, EntryLike]
+
+_THE_SAME_FOR_ALL = ("steps", "seed", "eval_episodes", "target", "time_limit", "workers", "task")
+_NOT_SHARED = ("seed", "time_limit", "name", "task")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run."""
+
+    folder: Path
+    env: EnvLike
+    env_kwargs: Mapping[str, Any] | None
+    settings: dict[str, Any]  # with `algo` and `preset`, as `train` takes them
+    config: dict[str, Any]  # what its `config.toml` will hold
+
+    @property
+    def title(self) -> str:
+        return "{name} on {task}, seed {seed}".format_map(self.settings)
+
+
+def jobs_of(
+    out: Path,
+    envs: Envs,
+    algos: Entries,
+    seeds: int,
+    env_kwargs: Mapping[str, Any] | None,
+    shared: dict[str, Any],
+) -> list[Job]:
+    """Seed by seed, so that a comparison that is stopped early is still a fair one."""
+    entries = _with_shared(_entries(algos), shared)
+    firsts = [
+        _first_job(
+            out / _part(task) / _part(name), env, env_kwargs, own | {"task": task, "name": name}
+        )
+        for task, env in _tasks(envs, env_kwargs).items()
+        for name, own in entries.items()
+    ]
+    jobs = [
+        replace(
+            job,
+            folder=job.folder / f"seed-{seed}",
+            settings=job.settings | {"seed": seed},
+            config=job.config | {"seed": seed},
+        )
+        for seed in range(seeds)
+        for job in firsts
+    ]
+    for job in jobs:
+        _check_same_run(job)
+    return jobs
+
+
+def _first_job(
+    folder: Path, env: EnvLike, env_kwargs: Mapping[str, Any] | None, settings: dict[str, Any]
+) -> Job:
+    given = dict(settings)
+    algo, preset, init = (given.pop(name, None) for name in ("algo", "preset", "init"))
+    try:
+        plan, config = planned(env, algo, preset, env_kwargs, init, given)
+        plan.check()
+        env = plan.source.origin.env if plan.source.origin and isinstance(env, str) else env
+    except RunError:  # an environment that raises fails its own runs, and stops no others
+        config = {"algo": algo, **train_settings(algo, preset, given).stored()}
+    stored = {n: list(v) if isinstance(v, tuple) else v for n, v in config.items() if v is not None}
+    return Job(folder, env, env_kwargs, settings, stored)
+
+
+def _check_same_run(job: Job) -> None:
+    stored = read_config(job.folder) or job.config
+    for name, value in job.config.items():
+        if stored.get(name) != value:
+            raise InputError(
+                f"{job.folder} holds a run whose {name} is {stored.get(name)!r}, not {value!r}; "
+                "choose another out"
+            )
+
+
+def _part(name: str) -> str:
+    """A folder's name, which no other name shares."""
+    if name == slug(name):
+        return name
+    return f"{slug(name)}-{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("-")
+
+
+def _named(pairs: Iterable[tuple[str, Any]], kind: str) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for name, thing in pairs:
+        if name.lower() in map(str.lower, named):  # some disks ignore case
+            raise InputError(f"{name} is in {kind} twice; in Python, a dict can name each")
+        named[name] = thing
+    if not named:
+        raise InputError(f"{kind} is empty")
+    return named
+
+
+def _tasks(envs: Envs, env_kwargs: Mapping[str, Any] | None) -> dict[str, EnvLike]:
+    if isinstance(envs, Mapping):
+        return _named(((str(name), env) for name, env in envs.items()), "envs")
+    listed = envs if isinstance(envs, Iterable) and not isinstance(envs, str) else [envs]
+    return _named(((env_source(env, env_kwargs).label, env) for env in listed), "envs")
+
+
+def _entries(algos: Entries) -> dict[str, dict[str, Any]]:
+    if isinstance(algos, Mapping):
+        return _named(((str(name), _entry(each)[1]) for name, each in algos.items()), "algos")
+    listed = algos.replace(",", " ").split() if isinstance(algos, str) else algos
+    return _named(map(_entry, listed), "algos")
+
+
+def _entry(entry: EntryLike) -> tuple[str, dict[str, Any]]:
+    """`ppo`, `ppo:gamma=0.9:hidden=32x32`, or the same as a dict with `algo`."""
+    if isinstance(entry, str):
+        algo, *changes = entry.split(":")
+        if not all("=" in change for change in changes):
+            raise InputError(f"an entry is ALGO or ALGO:SETTING=VALUE, not {entry!r}")
+        pairs = (change.split("=", 1) for change in changes)
+        entry = {"algo": algo} | {name.replace("-", "_"): value for name, value in pairs}
+    if not isinstance(entry, Mapping) or "algo" not in entry:
+        raise InputError(f"an entry is an algorithm's name or a dict with algo, not {entry!r}")
+    own = dict(entry)
+    for name in own.keys() & _THE_SAME_FOR_ALL:
+        raise InputError(f"an entry cannot have its own {name}")
+    changes = [f"{n}={getattr(v, '__name__', v)}" for n, v in own.items() if n != "algo"]
+    return str(own.pop("name", ":".join([str(own["algo"]), *changes]))), own
+
+
+def _with_shared(
+    entries: dict[str, dict[str, Any]], shared: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Each entry takes those of the shared settings that its algorithm has."""
+    takes = {}
+    for name, own in entries.items():
+        fields = TRAIN[own["algo"]].fields
+        takes[name] = {*fields, *["preset"] * ("horizon" in fields)} - {*_NOT_SHARED}
+    valid = {setting for settings in takes.values() for setting in settings}
+    for setting in shared.keys() - valid:
+        raise unknown_name("setting of these algorithms", setting, valid | {"seeds"})
+    return {
+        name: {setting: value for setting, value in shared.items() if setting in takes[name]} | own
+        for name, own in entries.items()
+    }

@@ -1,0 +1,41 @@
+"""Writing the page for any run folders."""
+
+from os import PathLike
+from pathlib import Path
+
+from genegate.errors import InputError
+from genegate.reporting.groups import tasks_of
+from genegate.reporting.page import page, sections_of
+from genegate.reporting.verdict import verdicts_of
+from genegate.runs.files import write_atomically, writing_to
+from genegate.runs.records import runs_under
+from genegate.settings.jobs import CompareSettings
+
+REPORT_FILE = "report.html"
+
+
+def report(
+    *folders: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    target: float | None = None,
+) -> Path:
+    """Write one HTML page on every run in or below `folders`, and return its path.
+
+    Args:
+        *folders: Runs of `train` or `minimize`, finished or not, or folders that hold them.
+        out: The file to write. By default `report.html`: in the folder, if there is just one.
+        target: The training score to time each run to.
+    """
+    target = CompareSettings.checked({"target": target}).target
+    paths = [Path(folder).expanduser() for folder in folders]
+    runs = {run.path.resolve(): run for path in paths for run in runs_under(path)}
+    if not runs:
+        raise InputError(f"there are no runs in {', '.join(map(str, paths)) or 'no folder'}")
+    file = Path(out or (paths[0] if len(paths) == 1 else Path()) / REPORT_FILE).expanduser()
+    if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
+        raise InputError(f"out must name an .html file in a folder that exists, unlike {file}")
+    tasks = tasks_of(runs.values())
+    title = ", ".join(path.resolve().name for path in paths[:3]) + ", …" * (len(paths) > 3)
+    with writing_to(file.parent):
+        write_atomically(file, page(title, sections_of(tasks, verdicts_of(tasks, target))))
+    return file

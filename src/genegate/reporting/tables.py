@@ -1,0 +1,119 @@
+"""Verdicts as tables: of phrases for a terminal or a page, and of values for a CSV file."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from genegate.reporting.groups import Task
+from genegate.reporting.progress import number
+from genegate.reporting.verdict import Pair, Standing, Verdict
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def tables_of(verdict: Verdict, unit: str = "steps") -> list[Table]:
+    goal = number(verdict.target)
+    header = ["Entry", "IQM", "95% interval", "Runs", f"{unit.title()} to {goal}", "Seconds"]
+    tables = [
+        Table(header, [_standing_row(standing) for standing in verdict.standings]),
+        Table(["Pair", "Chance", "p", "Difference"], [_pair_row(pair) for pair in verdict.pairs]),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _standing_row(standing: Standing) -> list[str]:
+    s, finished = standing, len(standing.scores)
+    others = [f"{n} {state}" for state in ("failed", "unfinished") if (n := getattr(s, state))]
+    steps = "-" if s.steps_to_target is None else f"{s.steps_to_target:,.0f}"
+    return [
+        s.name,
+        number(s.iqm),
+        "too few seeds" if s.low is None else f"{number(s.low)} to {number(s.high)}",
+        ", ".join([str(finished), *others]),
+        steps + f" ({s.reached_target} of {finished})" * (s.reached_target < finished),
+        "-" if s.seconds_to_target is None else number(float(f"{s.seconds_to_target:.3g}")),
+    ]
+
+
+def _pair_row(pair: Pair) -> list[str]:
+    word = {True: "clear", False: "not clear", None: "too few seeds"}[pair.clear]
+    return [
+        f"{pair.first} beats {pair.second}",
+        f"{pair.probability:.0%}",
+        f"{pair.p_value:.2g}",
+        word,
+    ]
+
+
+def as_text(sections: Iterable[tuple[str, Sequence[Table]]]) -> str:
+    """Headings, each with its tables, as plain text."""
+    text = io.StringIO()
+    console = Console(file=text, width=1000, color_system=None, force_jupyter=False)
+    for heading, tables in sections:
+        console.print(_plain(heading))
+        for header, rows in tables:
+            table = RichTable(box=box.SIMPLE_HEAD, show_edge=False)
+            for name in header:
+                table.add_column(_plain(name))
+            for row in rows:
+                table.add_row(*map(_plain, row))
+            console.print("", table)
+        console.print()
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).rstrip()
+
+
+def _plain(text: str) -> Text:
+    """Neither markup nor a terminal's control codes."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+
+
+def verdict_rows(verdicts: Sequence[Verdict]) -> list[dict[str, Any]]:
+    return [
+        {"task": verdict.task}
+        | {name: value for name, value in asdict(standing).items() if name != "scores"}
+        | {"finished": len(standing.scores), "target": verdict.target, "verdict": verdict.summary}
+        for verdict in verdicts
+        for standing in verdict.standings
+    ]
+
+
+def pair_rows(verdicts: Sequence[Verdict]) -> list[dict[str, Any]]:
+    return [{"task": verdict.task} | asdict(pair) for verdict in verdicts for pair in verdict.pairs]
+
+
+def run_rows(tasks: Sequence[Task]) -> list[dict[str, Any]]:
+    return [
+        {
+            "task": task.name,
+            "name": entry.name,
+            "seed": run.config.get("seed"),
+            "state": run.state,
+            "score": run.score,
+            "steps": run.result.get("steps"),
+            "seconds": next(iter(run.columns["seconds"][-1:]), None),
+            "failure": run.result.get("failure"),
+        }
+        for task in tasks
+        for entry in task.entries
+        for run in entry.runs
+    ]
+
+
+def as_csv(rows: Sequence[dict[str, Any]]) -> bytes:
+    def cell(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value  # which a spreadsheet would run
+
+    text = io.StringIO()
+    csv.writer(text).writerows([*rows[:1], *(map(cell, row.values()) for row in rows)])
+    return text.getvalue().encode()

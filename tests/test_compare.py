@@ -1,0 +1,115 @@
+"""`compare`: its runs, its verdict and its files."""
+
+import json
+from pathlib import Path
+
+import faulty_envs
+import psutil
+import pytest
+from helpers import all_gone, started, table, wait_until
+from tiny_envs import Aim, Echo
+
+import genegate
+
+
+def modified(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).glob("*/*/*/*")}
+
+
+def timeless(path):
+    return [{name: row[name] for name in row if "seconds" not in name} for row in table(path)]
+
+
+def test_the_better_entry_wins_on_the_episodes_that_evaluate_plays():
+    entries = {"good": "cma-es", "timid": {"algo": "ars", "sigma": 1e-9}}
+    result = genegate.compare(Aim, entries, steps=4800, target=-0.5, out="out")
+    (verdict,) = result.verdicts
+    good, timid = verdict.standings
+    assert (result.winner, good.name, verdict.pairs[0].probability) == ("good", "good", 1)
+    assert good.low <= good.iqm <= good.high
+    assert (good.reached_target, timid.reached_target, timid.steps_to_target) == (5, 0, None)
+    arrivals = [
+        next(int(row["steps"]) for row in table(path) if float(row["score"]) >= -0.5)
+        for path in Path("out/Aim/good").glob("*/metrics.csv")
+    ]
+    assert good.steps_to_target == sorted(arrivals)[2]
+    assert good.scores[3] == genegate.evaluate("out/Aim/good/seed-3", Aim).mean
+    assert good.scores[3] == genegate.train(Aim, "cma-es", steps=4800, seed=3, workers=1).score
+    assert {run["steps"] for run in result.runs} == {4800}
+    assert "good wins." in str(result)
+    assert json.loads(Path("out/verdict.json").read_text())["winner"] == "good"
+    assert float(table("out/verdict.csv")[0]["iqm"]) == good.iqm
+
+
+def test_a_killed_comparison_finishes_with_the_same_table_and_then_trains_nothing(cli):
+    words = [
+        "compare",
+        "Pendulum-v1",
+        "--algos",
+        "a2c,ars:sigma=0.1",
+        "--seeds",
+        2,
+        "--steps",
+        "3e4",
+    ]
+    process = started(*words, "--out", "killed")
+    wait_until(lambda: any(Path().glob("killed/*/*/*/result.json")), process)
+    children = psutil.Process(process.pid).children()
+    process.kill()
+    assert all_gone(children)
+    assert not Path("killed/verdict.csv").exists()
+    _, second, _ = cli(*words, "--out", "killed")
+    alone = json.loads(cli(*words, "--json")[1])["out"]
+    for name in ("verdict.csv", "pairs.csv", "runs.csv"):
+        assert timeless(f"killed/{name}") == timeless(f"{alone}/{name}")
+    before = modified("killed")
+    assert cli(*words, "--out", "killed") == (0, second, "")
+    assert modified("killed") == before
+    assert "too few seeds" in second
+    status, _, err = cli(*words, "--out", "killed", "--gamma", 0.5)
+    assert (status, "gamma is 0.99, not 0.5" in err) == (2, True)
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("raise", "valve is stuck"), ("die", "process died")])
+def test_a_failed_run_is_shown_stops_no_other_and_is_tried_again(cli, fault, cause):
+    Path("fault.txt").write_text(fault)
+    envs = [f"{faulty_envs.__file__}:Faulty", "CartPole-v1"]
+    words = ["compare", *envs, "--algos", "ars", "--seeds", 1, "--steps", 100, "--out", "out"]
+    status, out, _ = cli(*words)
+    assert status == 1
+    assert "ars on Faulty, seed 0, failed: " in out
+    assert cause in out
+    assert cause in Path("out/report.html").read_text()
+    assert [row["state"] for row in table("out/runs.csv")] == ["failed", "finished"]
+    Path("fault.txt").write_text("mended")
+    assert cli(*words)[0] == 0
+
+
+def test_an_environment_that_fails_at_once_fails_only_its_own_runs():
+    class Broken(Echo):
+        def reset(self, *, seed=None, options=None):
+            raise OSError("no licence")
+
+    result = genegate.compare([Broken, Echo], ["ars"], 1, steps=10)
+    assert [run["state"] for run in result.runs] == ["failed", "finished"]
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--algos ppo,g2po", "did you mean 'g2ppo'"),
+        ("--algos ppo,ppo", "ppo is in algos twice"),
+        ("--algos ppo:steps=5", "cannot have its own steps"),
+        ("--algos ppo:gama=0.5", "did you mean 'gamma'"),
+        ("--algos ppo:fast", "ALGO:SETTING=VALUE"),
+        ("--algos ars --gamma 0.5", "unknown setting of these algorithms 'gamma'"),
+        ("--seeds 0", "seeds cannot be"),
+        ("Cartpole-v0", "did you mean 'CartPole-v0'"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(cli, words, message):
+    status, _, err = cli("compare", "CartPole-v1", *words.split())
+    assert status == 2
+    assert message in err
+    assert not list(Path().iterdir())
