@@ -171,7 +171,26 @@ def minimize():
     table(["Time", "Ratio"], ((name, f"{result['ratio']:.2f}") for name, result in ratios))
 
 
-TABLES = {f.__name__: f for f in (ppo, a2c, ars, atari, costs, startup, act, minimize)}
+def compare():
+    alone, both = (run("our_comparisons.ten_runs", cores)["seconds"] for cores in (1, 2))
+    rows = [
+        ("`compare`: 10 runs of 100,000 steps, on 1 core", f"{alone:.1f}"),
+        ("The same on 2 cores", f"{both:.1f} ({both / alone:.2f} of that)"),
+        ("`report`: 100 runs of 2M steps", f"{run('our_comparisons.hundred_runs')['seconds']:.1f}"),
+    ]
+    table(["Command", "Seconds"], rows)
+
+
+def ray():
+    result = run("our_comparisons.ray_generation", env="HalfCheetah-v5")
+    row = ["HalfCheetah-v5", *(f"{1e3 * result[name]:.0f}" for name in ("local", "ray"))]
+    row += [f"{result[name]:,}" for name in ("sent", "received")]
+    table(["A generation of `ars`", "ms, local", "ms, Ray", "Bytes out", "Bytes back"], [row])
+
+
+TABLES = {
+    f.__name__: f for f in (ppo, a2c, ars, atari, costs, startup, act, minimize, compare, ray)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from genegate.jobs.train import train
     from genegate.policy.policy import Policy
     from genegate.rollout.episodes import Evaluation
+    from genegate.studies.reproduce import reproduce
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "load",
     "minimize",
     "report",
+    "reproduce",
     "resume",
     "strategy",
     "train",
@@ -57,6 +59,7 @@ _NAMES_IN = {
     "jobs.train": ("train",),
     "policy.policy": ("Policy",),
     "rollout.episodes": ("Evaluation",),
+    "studies.reproduce": ("reproduce",),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 

@@ -10,7 +10,7 @@ import genegate
 from genegate.cli.options import compare_arguments, minimize_arguments, train_arguments
 from genegate.reporting.progress import clock, number
 from genegate.rollout.env_args import parse_env_args
-from genegate.runs.files import CONFIG_FILE, POLICY_FILE
+from genegate.runs.files import CONFIG_FILE, POLICY_FILE, slug
 
 
 class Result(NamedTuple):
@@ -87,15 +87,30 @@ def minimize(**options: Any) -> Result:
 
 
 def compare(**options: Any) -> Result:
-    try:
+    with _repeatable():
         result = genegate.compare(**compare_arguments(options), progress=True)
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note("the same command continues")
-        raise
     assert result.path is not None
     page = result.path / "report.html"
     fields = {"out": str(result.path), "report": str(page), **result.as_dict()}
     return Result(fields, f"{result}\n\nWrote {page}", failed=bool(result.failures))
+
+
+def reproduce(study: str, **options: Any) -> Result:
+    name = slug(study) + "-quick" * options.get("quick", False)
+    with _repeatable():
+        result = genegate.reproduce(study, **{"out": Path("runs", name), **options}, progress=True)
+    page = result.path / "report.html"
+    fields = {"study": study, "out": str(result.path), "report": str(page), **result.as_dict()}
+    return Result(fields, f"{result}\n\nWrote {page}")
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("the same command continues")
+        raise
 
 
 def report(folders: list[str], **options: Any) -> Result:

@@ -16,7 +16,7 @@ from genegate.settings.algorithms import (
     TRAIN,
     Catalogue,
 )
-from genegate.settings.jobs import CompareSettings, EvaluateSettings, TrainSettings
+from genegate.settings.jobs import CompareSettings, EvaluateSettings, StudySettings, TrainSettings
 from genegate.settings.presets import PRESETS
 
 
@@ -134,6 +134,14 @@ def _report_flags(parser: _Parser) -> None:
     _setting_flag(parser, "target", CompareSettings.model_fields["target"], "")
 
 
+def _reproduce_flags(parser: _Parser) -> None:
+    parser.add_argument("study", metavar="STUDY", help="toy, mujoco, ablations, atari or coding")
+    parser.add_argument("--out", metavar="DIR", help="resumed if it exists (default: runs/STUDY)")
+    _ray_flag(parser)
+    for name, field in StudySettings.model_fields.items():
+        _setting_flag(parser, name, field, _as_typed(field.default))
+
+
 def _ray_flag(parser: _Parser) -> None:
     parser.add_argument("--ray", metavar="ADDRESS", help="run on Ray: HOST:PORT, auto or local")
 
@@ -170,6 +178,7 @@ _COMMANDS = {
     "minimize": ("find the lowest value of a black-box function", _minimize_flags),
     "compare": ("train several algorithms, and say which is better", _compare_flags),
     "report": ("write one HTML page on any runs", _report_flags),
+    "reproduce": ("run a paper's experiment, and set our figures beside its own", _reproduce_flags),
 }
 
 
@@ -199,7 +208,7 @@ def _as_typed(value: Any) -> str:
 def _setting_flag(group: Any, name: str, field: FieldInfo, default: str) -> None:
     """Values stay text here: the settings' own validation converts them."""
     options: dict[str, Any] = {"metavar": "X"}
-    if name in ("stochastic", "vectorized"):  # switches, which may stand before a name
+    if name in ("stochastic", "vectorized", "quick"):  # switches, which may stand before a name
         options, default = {"action": "store_true"}, ""
     elif field.annotation is bool:
         options = {"metavar": "true|false", "nargs": "?", "const": True}

@@ -112,19 +112,12 @@ def _finish(jobs: Sequence[Job], workers: int | None, ray: str | None, progress:
         if progress is True:
             title = f"Training {len(waiting):,} of {len(jobs):,} runs"
             listen = stack.enter_context(progress_view(title, ComparisonStatus(len(waiting), None)))
-            listen({"runs": 0, "seconds": 0, "runs_per_second": 0, "latest": None})
+            listen(ComparisonStatus.record(0, 0, None))
         for done, job in enumerate(run_all(waiting, workers, site), 1):
             score, seconds = RunRecord.read(job.folder).score, time.perf_counter() - started
             if listen:
                 latest = f"{job.title}: {'failed' if score is None else number(score)}"
-                listen(
-                    {
-                        "runs": done,
-                        "seconds": seconds,
-                        "runs_per_second": done / seconds,
-                        "latest": latest,
-                    }
-                )
+                listen(ComparisonStatus.record(done, seconds, latest))
 
 
 def _write(folder: Path, tasks: Sequence[Task], result: Comparison) -> None:

@@ -1,6 +1,7 @@
 """Line charts as SVG text, which needs no script, font or plotting library."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
@@ -73,6 +74,18 @@ def svg(title: str, height: float, parts: Sequence[str]) -> str:
         + "".join(parts)
         + "</svg>"
     )
+
+
+def side_by_side(charts: Sequence[str]) -> str:
+    """One picture of several charts, two to a row."""
+    height = max(int(re.findall(r'viewBox="0 0 \d+ (\d+)', chart)[0]) for chart in charts)
+    box = f'width="{_WIDTH}" height="{height}"'
+    cells = (
+        chart.replace("<svg", f'<svg x="{i % 2 * _WIDTH}" y="{i // 2 * height}" {box}', 1)
+        for i, chart in enumerate(charts)
+    )
+    size = f'width="{min(2, len(charts)) * _WIDTH}" height="{math.ceil(len(charts) / 2) * height}"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{"".join(cells)}</svg>\n'
 
 
 def line_chart(title: str, x_label: str, lines: Sequence[Line], may_be_log: bool = False) -> str:

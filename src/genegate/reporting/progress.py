@@ -79,6 +79,11 @@ class SearchStatus(Status):
 class ComparisonStatus(Status):
     unit = "runs"
 
+    @staticmethod
+    def record(runs: int, seconds: float, latest: str | None) -> Record:
+        pace = runs / seconds if runs else 0
+        return {"runs": runs, "seconds": seconds, "runs_per_second": pace, "latest": latest}
+
     def pace(self, record: Any) -> list[str]:
         left = super().pace(record)[-1:] if record["runs_per_second"] else []
         return [f"{record['runs']:,} of {self._total:,} runs", *left]

@@ -22,6 +22,10 @@ def _whole(value: Any) -> Any:
     return value
 
 
+def _listed(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
 def _widths(value: Any) -> Any:
     if isinstance(value, str):
         return re.split(r"\s*[, ]\s*|(?<=\d)x", value.strip("[](), "))
@@ -36,6 +40,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Episodes = Annotated[Count, Field(le=1_000_000)]
 Workers = Annotated[Count, Field(le=1024)]
 Label = Annotated[str, Field(min_length=1, max_length=500)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Widths = Annotated[
     tuple[Annotated[Count, Field(le=8192)], ...],
     BeforeValidator(_widths),

@@ -4,7 +4,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from genegate.settings.base import Count, Episodes, Label, Positive, Seed, Settings, Widths, Workers
+from genegate.settings.base import (
+    Count,
+    Episodes,
+    Label,
+    Names,
+    Positive,
+    Seed,
+    Settings,
+    Widths,
+    Workers,
+)
 
 SCORING_EPISODES = 10
 SCORING_SEED = 0
@@ -43,6 +53,18 @@ class CompareSettings(Settings):
     target: float | None = Field(
         default=None, description="the training score to time each run to; it stops none"
     )
+    workers: Workers | None = Field(
+        default=None, description="runs at a time; by default, one for each usable core"
+    )
+
+
+class StudySettings(Settings):
+    quick: bool = Field(default=False, description="a small form, of a few minutes at most")
+    seed: Seed = Field(default=0, description="toy and coding: the first seed")
+    seeds: Count | None = Field(default=None, le=10_000, description="runs of each entry")
+    envs: Names | None = Field(default=None, description="other tasks or games, with commas")
+    algos: Names | None = Field(default=None, description="only these entries, as in PPO8,G2PPO")
+    steps: Count | None = Field(default=None, description="another budget for each run")
     workers: Workers | None = Field(
         default=None, description="runs at a time; by default, one for each usable core"
     )

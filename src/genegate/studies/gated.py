@@ -1,0 +1,163 @@
+"""The experiments of Chang and others on MuJoCo and Atari: Figures 4 and 5, and Table 1."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from genegate.reporting import figures, tables
+from genegate.reporting.groups import Task
+from genegate.reporting.page import METHOD, Section
+from genegate.reporting.progress import number
+from genegate.reporting.tables import Table
+from genegate.reporting.verdict import verdicts_of
+from genegate.runs.records import RunRecord
+from genegate.studies import trials
+from genegate.studies.claims import Gain, mean_and_range
+from genegate.studies.study import Findings, Request
+from genegate.studies.trials import by_entry, early_score, finals
+
+_TASKS = "Ant HalfCheetah Hopper InvertedDoublePendulum InvertedPendulum Reacher Swimmer Walker2d"
+MUJOCO = [f"{name}-v5" for name in _TASKS.split()]
+_PAPER_ELITE_CHANGES = {"Reacher-v5": "23 of 24", "InvertedPendulum-v5": "4 of 17"}
+_PAPER_EXCEPTION = "Walker2d-v5"  # where the paper's gates ended lower
+# Table 1: A2C after 80M steps, and G2AC after 50M. Its 23 on Pong is above that game's maximum.
+_PAPER_ATARI = {
+    "Amidar": (548.2, 929.0),
+    "Assault": (2026.6, 15147.2),
+    "Atlantis": (2872644.8, 3491170.9),
+    "BeamRider": (4438.9, 13262.7),
+    "Breakout": (368.5, 852.9),
+    "Gravitar": (256.2, 665.1),
+    "Pong": (20.8, 23.0),
+    "Qbert": (15758.6, 15836.5),
+    "Seaquest": (1763.7, 1772.6),
+    "SpaceInvaders": (951.9, 2976.4),
+    "Venture": (0.0, 0.0),
+}
+_FOOTNOTE = (
+    "Scores are means over seeds, with the lowest and highest. Gains have Welch's 95% interval. "
+    + METHOD
+)
+_G2PPO = {"algo": "g2ppo"}
+
+
+def mujoco(request: Request) -> Findings:
+    plain = {"algo": "ppo", "actors": 1, "horizon": 2048}
+    entries: dict[str, Any] = {"PPO8": {"algo": "ppo"}, "G2PPO": _G2PPO, "PPO": plain}
+    size = (
+        (["InvertedPendulum-v5", "Reacher-v5"], 200_000, 2)
+        if request.settings.quick
+        else (MUJOCO, 2_000_000, 3)
+    )
+    tasks = trials.trained(request, "g2n-mujoco", entries, *size)
+    sections = [_scores(tasks, "Figure 4")]
+    if {"PPO8", "G2PPO"} <= by_entry(tasks[0]).keys():
+        rows = []
+        for task in tasks:
+            early, final = (_gain(task, "G2PPO", "PPO8", score) for score in (_earlies, finals))
+            lower = task.name == _PAPER_EXCEPTION
+            ending = f"ends lower: {final.below()}" if lower else final.above(or_equal=True)
+            rows.append([task.name, str(early), early.below(), str(final), ending])
+        header = ["Task", "Gain, first quarter", "Starts slower", "Final gain", "Ends at or above"]
+        sections.append(Section("G2PPO against PPO8", "", [Table(header, rows)]))
+    sections += _elites(tasks, "G2PPO")
+    return Findings("Genetic gates on MuJoCo", sections, _FOOTNOTE, trials.score_rows(tasks))
+
+
+def ablations(request: Request) -> Findings:
+    variants: dict[str, Any] = {
+        "Random": _G2PPO | {"ablation": "random"},
+        "Separated": _G2PPO | {"ablation": "separated"},
+        "mutation-0.1": _G2PPO | {"mutation": 0.1},
+        "mutation-0.3": _G2PPO | {"mutation": 0.3},
+        "crossover-0.4": _G2PPO | {"crossover": 0.4},
+    }
+    entries = {"PPO8": {"algo": "ppo"}, "G2PPO": _G2PPO, **variants}
+    size = (
+        (["InvertedPendulum-v5"], 200_000, 2)
+        if request.settings.quick
+        else (["Hopper-v5", "Swimmer-v5"], 1_000_000, 3)
+    )
+    tasks = trials.trained(request, "g2n-mujoco", entries, *size)
+    rows = []
+    for better, worse in [
+        ("G2PPO", "Random"),
+        ("PPO8", "Random"),
+        *(("G2PPO", v) for v in [*variants][1:]),
+    ]:
+        for task in tasks if {better, worse} <= by_entry(tasks[0]).keys() else ():
+            gain = _gain(task, better, worse, finals)
+            rows.append([f"{better} beats {worse}", task.name, str(gain), gain.above()])
+    claims = Section("Differences", "", [Table(["Claim", "Task", "Final gain", "Verdict"], rows)])
+    sections = [_scores(tasks, "Figure 5, and sensitivity"), claims]
+    return Findings("Ablations of genetic gates", sections, _FOOTNOTE, trials.score_rows(tasks))
+
+
+def atari(request: Request) -> Findings:
+    entries = {"A2C": {"algo": "a2c"}, "G2AC": {"algo": "g2ac"}}
+    games = {f"{game}NoFrameskip-v4": scores for game, scores in _PAPER_ATARI.items()}
+    size = (
+        (["BreakoutNoFrameskip-v4"], 30_000, 1)
+        if request.settings.quick
+        else ([*games], 50_000_000, 1)
+    )
+    tasks = trials.trained(request, "g2n-atari", entries, *size)
+    rows = [
+        [
+            task.name,
+            *(mean_and_range(finals(entry.scored)) for entry in task.entries),
+            *map(number, games.get(task.name, (None, None))),
+        ]
+        for task in tasks
+    ]
+    ours = [f"{entry.name}, {entry.method['steps']:,} steps" for entry in tasks[0].entries]
+    table = Table(["Game", *ours, "Paper's A2C, 80M", "Paper's G2AC, 50M"], rows)
+    charts = [figures.learning_curve(task, "steps", task.name) for task in tasks]
+    sentence = "Raw scores of 10 games, each after up to 30 no-ops."
+    sections = [Section("Table 1", sentence, [table], charts), *_elites(tasks, "G2AC")]
+    return Findings("Genetic gates on Atari", sections, _FOOTNOTE, trials.score_rows(tasks))
+
+
+def _earlies(runs: Sequence[RunRecord]) -> list[float]:
+    return [early_score(run) for run in runs]
+
+
+def _gain(
+    task: Task, first: str, second: str, scores: Callable[[list[RunRecord]], list[float]]
+) -> Gain:
+    return Gain.of(scores(by_entry(task)[first]), scores(by_entry(task)[second]))
+
+
+def _scores(tasks: Sequence[Task], title: str) -> Section:
+    rows = [
+        [task.name, *(mean_and_range(finals(e.scored)) for e in task.entries)] for task in tasks
+    ]
+    header, overall = ["Task", *by_entry(tasks[0])], verdicts_of(tasks)[-1]
+    if len(header) > len(rows) + 2:
+        header, *rows = map(list, zip(["Entry", *header[1:]], *rows, strict=True))
+    pairs = tables.tables_of(overall)[-1:] if 0 < len(overall.pairs) <= 3 else []
+    charts = [figures.learning_curve(task, "steps", task.name) for task in tasks]
+    return Section(
+        title, f"{overall.task}: {overall.summary}", [Table(header, rows), *pairs], charts
+    )
+
+
+def _elites(tasks: Sequence[Task], gated: str) -> list[Section]:
+    rows, charts = [], []
+    for task in tasks:
+        if runs := by_entry(task).get(gated):
+            changes, generations = (
+                np.mean([run.columns[name][-1] for run in runs])
+                for name in ("elite_changes", "generation")
+            )
+            rows.append(
+                [
+                    task.name,
+                    f"{changes:.1f} of {generations - 1:.1f}",
+                    _PAPER_ELITE_CHANGES.get(task.name, "-"),
+                ]
+            )
+            charts.append(figures.generations_chart(runs[0], f"{task.name}, seed 0"))
+    table = Table(["Task", "Generations with a new elite", "Paper"], rows)
+    return [Section("The elite", "", [table], charts)] if rows else []
