@@ -1,24 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install -q --compile-bytecode -c constraints.txt
 
 .PHONY: demo test bench
 
-demo: .venv/installed
+demo: .venv/mujoco.installed
 	$(BIN)/genegate train HalfCheetah-v5 --algo g2ppo --steps 1e6
 
-test: .venv/installed
+test: .venv/dev.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
-bench: .venv/installed .venv-peers/installed
+bench: .venv/dev.installed .venv-peers/installed
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install -q -c constraints.txt uv
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --python $(BIN)/python -e ".[$*]"
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt constraints.txt

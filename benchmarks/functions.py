@@ -39,7 +39,7 @@ def median(contender, measure, name, dimensions, seeds, budget):
 
 
 def evaluations_row(name, dimensions):
-    seeds = {2: 31, 10: 9, 40: 3}[dimensions]
+    seeds = {2: 31, 10: 31, 40: 3}[dimensions]
     counts = [
         median(contender, "evaluations", name, dimensions, seeds, MOST_EVALUATIONS)
         for contender in ("cma-es", "pycma")

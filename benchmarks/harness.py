@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+LONGEST_SECONDS = 600
 PEERS = os.environ.get("PEERS_PYTHON", str(HERE.parent / ".venv-peers/bin/python"))
 
 
@@ -30,6 +31,8 @@ def run(job, cores=None, **arguments):
         started, peak = time.time(), 0
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
         while process.poll() is None:
+            if time.time() > started + LONGEST_SECONDS:
+                process.kill()
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))

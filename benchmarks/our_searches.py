@@ -10,6 +10,7 @@ import numpy as np
 from testfunctions import SIGMA, problem
 
 import genegate
+from genegate.evolution.cmaes import BOLD_OPTIONS
 
 
 def generation(algo, dimensions):
@@ -35,11 +36,11 @@ def _ratio(first, second, repeats):
     return {"ratio": statistics.median(a / b for a, b in times)}
 
 
-def overhead(dimensions, budget=2000):
+def overhead(dimensions, same, budget=2000):
     f, start = problem("rosenbrock", dimensions, 0), np.zeros(dimensions)
 
     def theirs():
-        options = {"seed": 1, "verbose": -9, "maxfevals": budget}
+        options = {"seed": 1, "verbose": -9, "maxfevals": budget} | (BOLD_OPTIONS if same else {})
         cma.CMAEvolutionStrategy(start, SIGMA, options).optimize(f)
 
     return _ratio(lambda: genegate.minimize(f, start, sigma=SIGMA, budget=budget), theirs, 11)

@@ -73,8 +73,10 @@ def extra_time(plain, other, seconds):
         with suppress(Enough):
             genegate.train(**arguments, steps=1e7, progress=take_turn)
 
-    for each in zip((plain, other), turns, paces, strict=True):
-        threading.Thread(target=run, args=each).start()
+    runs = zip((plain, other), turns, paces, strict=True)
+    threads = [threading.Thread(target=run, args=each) for each in runs]
+    for thread in threads:
+        thread.start()
         ready.acquire()
     end = time.time() + seconds
     while time.time() < end:
@@ -82,6 +84,7 @@ def extra_time(plain, other, seconds):
             turn.release()
             ready.acquire()
     stop = True
-    for turn in turns:
+    for turn, thread in zip(turns, threads, strict=True):
         turn.release()
+        thread.join()
     return {"share": sum(paces[1]) / sum(paces[0]) - 1}

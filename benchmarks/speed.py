@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from operator import itemgetter
 
 from harness import run, table
 
@@ -68,20 +69,28 @@ def a2c():
 
 
 def ars():
-    def row(env):
-        results, rival, alone = [ours(env, a) for a in STRATEGIES], peer("ars", env=env), bare(env)
-        return env, *rates(*results, rival, alone), lead(results[0], rival), lead(results[0], alone)
+    def column(env):
+        # In turns, and medians, because these ratios are near the machine's own noise.
+        turns = [(ours(env, "ars", 3), bare(env)) for _ in range(3)]
+        result, alone = (
+            sorted(each, key=itemgetter("rate"))[1] for each in zip(*turns, strict=True)
+        )
+        rivals = [peer("ars", [layout], 3, env=env) for layout in LAYOUTS[::2]]
+        results = [result, *(ours(env, algo, 3) for algo in STRATEGIES[1:]), *rivals, alone]
+        return [env, *rates(*results), *(lead(result, other) for other in (*rivals, alone))]
 
-    header = ["Steps a second", *(f"`{algo}`" for algo in STRATEGIES), "sb3-contrib", "Bare"]
-    leads = ["`ars` / sb3-contrib", "`ars` / bare"]
-    table(header + leads, map(row, ["HalfCheetah-v5", "CartPole-v1"]))
+    others = ["sb3-contrib, one process", "sb3-contrib, subprocesses", "Bare"]
+    names = ["Steps a second", *(f"`{algo}`" for algo in STRATEGIES), *others]
+    names += [f"`ars` / {name}" for name in others]
+    header, *rows = zip(names, *map(column, ["HalfCheetah-v5", "CartPole-v1"]), strict=True)
+    table(header, rows)
 
 
 def atari():
     def row(env, algo, rival, **settings):
         # One process with every thread is its fastest layout for pixels.
-        theirs = sb3(rival, env, layouts=[{}], seconds=15, actors=64 if settings else 8)
-        result = ours(env, algo, seconds=15, **settings)
+        theirs = sb3(rival, env, layouts=[{}], seconds=10, actors=64 if settings else 8)
+        result = ours(env, algo, seconds=10, **settings)
         memory = [f"{each['megabytes']:,.0f}" for each in (result, theirs)]
         return f"`{algo}`, {env}", *rates(result, theirs), lead(result, theirs), *memory
 
@@ -105,7 +114,7 @@ def costs():
     cheetah = {"env": "HalfCheetah-v5", "algo": "g2ppo"}
     rows = [
         row("Gates, HalfCheetah-v5", *gates("HalfCheetah-v5", "ppo", "g2ppo", **MUJOCO)),
-        row("Gates, Breakout", *gates(GAMES[0], "a2c", "g2ac", **ATARI), seconds=60),
+        row("Gates, Breakout", *gates(GAMES[0], "a2c", "g2ac", **ATARI), seconds=40),
         row("The run folder, with checkpoints", cheetah, cheetah | {"out": "run"}, seconds=30),
         row("A Dict of 3 fields for a Box, HalfCheetah-v5", *map(wrapped, ["flat", "fields"])),
     ]
@@ -164,7 +173,11 @@ def minimize():
         ["One generation of 24", "ms", "Peak MB allocated"], (generation(*size) for size in sizes)
     )
     ratios = [
-        (f"`minimize` / pycma's own loop, n = {n}", run("our_searches.overhead", dimensions=n))
+        (
+            f"`minimize` / pycma's own loop {options}, n = {n}",
+            run("our_searches.overhead", dimensions=n, same=options != "at its defaults"),
+        )
+        for options in ("with the same options", "at its defaults")
         for n in (10, 100)
     ]
     ratios.append(("2 workers / 1, on calls of 50 ms", run("our_searches.parallel")))

@@ -85,6 +85,12 @@ def test_a_failed_run_is_shown_stops_no_other_and_is_tried_again(cli, fault, cau
     assert cli(*words)[0] == 0
 
 
+def test_a_setting_that_is_no_longer_given_is_a_change_too():
+    genegate.compare(Echo, {"a": {"algo": "g2ac", "elite_steps": 5}}, 1, steps=10, out="out")
+    with pytest.raises(genegate.InputError, match="elite_steps is 5, not None"):
+        genegate.compare(Echo, {"a": "g2ac"}, 1, steps=10, out="out")
+
+
 def test_an_environment_that_fails_at_once_fails_only_its_own_runs():
     class Broken(Echo):
         def reset(self, *, seed=None, options=None):

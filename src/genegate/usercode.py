@@ -21,6 +21,7 @@ from genegate.errors import InputError
 _PREFIX = "_genegate_user_"
 # On a cluster's node: where the copy of each file is. A variable, so that subprocesses know too.
 _COPIES = "GENEGATE_SHIPPED_FILES"
+_files_run: set[Path] = set()
 
 
 def absolute(reference: str) -> str:
@@ -59,9 +60,6 @@ def _run_file(path: Path, modified: int) -> ModuleType:
     spec.loader.exec_module(module)
     _files_run.add(path)
     return module
-
-
-_files_run: set[Path] = set()
 
 
 class Sources(NamedTuple):

@@ -19,6 +19,7 @@ MOST_DIMENSIONS_FOR_FULL_COVARIANCE = 1000
 _LARGEST_GROWTH = 512
 _MOST_VALUES_IN_A_GENERATION = 2**24
 _GENERATIONS_BETWEEN_STOP_CHECKS = 5  # a check costs a fifth of a small generation
+_LAZINESS = 5  # times pycma's wait between decompositions, which are most of its time
 _ROUNDING = 2**-46
 _HOPELESS = 1e-6
 _WIDENING, _WIDEST = 1.3, 1000
@@ -36,7 +37,7 @@ _OPTIONS = {
 }
 # On a function with one basin these save a tenth to a third of the evaluations. Restarts, which
 # are for the other functions, do without them.
-_BOLD_OPTIONS = {"CMA_mirrors": True, "CMA_rankone": 1.5, "CMA_rankmu": 1.5}
+BOLD_OPTIONS = {"CMA_mirrors": True, "CMA_rankone": 1.5, "CMA_rankmu": 1.5}
 
 
 def _pycma() -> Any:
@@ -115,11 +116,13 @@ class CMAES(Strategy):
             # pycma's other rule, its choice in many dimensions, trusts just two scores.
             options["AdaptSigma"] = _pycma().sigma_adaptation.CMAAdaptSigmaCSA
         elif not self.restarts:
-            options |= _BOLD_OPTIONS
+            options |= BOLD_OPTIONS
         with warnings.catch_warnings(action="ignore"):
             self._run = _pycma().CMAEvolutionStrategy(
                 self._padded(centre), self._first_sigma, options
             )
+        if not (self._noisy or options["CMA_diagonal"]):
+            self._run.sm.lazy_update_gap *= _LAZINESS
         window = 10 + math.ceil(30 * len(centre) / self._population)  # pycma's own
         self._recent_bests: deque[float] = deque(maxlen=window)
 

@@ -29,6 +29,7 @@ class Job:
     env_kwargs: Mapping[str, Any] | None
     settings: dict[str, Any]  # with `algo` and `preset`, as `train` takes them
     config: dict[str, Any]  # what its `config.toml` will hold
+    probed: bool  # if not, `config` lacks what depends on the environment
 
     @property
     def title(self) -> str:
@@ -70,22 +71,24 @@ def jobs_of(
 def _first_job(
     folder: Path, env: EnvLike, env_kwargs: Mapping[str, Any] | None, settings: dict[str, Any]
 ) -> Job:
-    given = dict(settings)
+    given, probed = dict(settings), True
     algo, preset, init = (given.pop(name, None) for name in ("algo", "preset", "init"))
     try:
         plan, config = planned(env, algo, preset, env_kwargs, init, given)
         plan.check()
         env = plan.source.origin.env if plan.source.origin and isinstance(env, str) else env
     except RunError:  # an environment that raises fails its own runs, and stops no others
-        config = {"algo": algo, **train_settings(algo, preset, given).stored()}
+        config, probed = {"algo": algo, **train_settings(algo, preset, given).stored()}, False
     stored = {n: list(v) if isinstance(v, tuple) else v for n, v in config.items() if v is not None}
-    return Job(folder, env, env_kwargs, settings, stored)
+    return Job(folder, env, env_kwargs, settings, stored, probed)
 
 
 def _check_same_run(job: Job) -> None:
-    stored = read_config(job.folder) or job.config
-    for name, value in job.config.items():
-        if stored.get(name) != value:
+    stored = read_config(job.folder)
+    if stored is None or not job.probed:
+        return
+    for name in [*job.config, *stored]:
+        if name != "workers" and stored.get(name) != (value := job.config.get(name)):
             raise InputError(
                 f"{job.folder} holds a run whose {name} is {stored.get(name)!r}, not {value!r}; "
                 "choose another out"

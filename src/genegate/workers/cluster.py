@@ -93,9 +93,12 @@ class _RayWorker:
             raise result
         return result
 
-    def close(self) -> None:
+    def dismiss(self) -> None:
         if self.pending is not None:
             self._ray.cancel(self.pending, force=True)
+            self.pending = None
+
+    close = dismiss
 
 
 _built: dict[str, InlineWorker] = {}

@@ -1,7 +1,6 @@
 """A fixed group of workers, each holding the same kind of object."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
@@ -45,8 +44,7 @@ class Pool:
 
 
 def close_all(workers: Sequence[Worker]) -> None:
-    if len(workers) == 1:  # on this thread, which a window or a GL context may need
-        workers[0].close()
-        return
-    with ThreadPoolExecutor() as threads:  # an interpreter takes a while to exit
-        list(threads.map(lambda worker: worker.close(), workers))
+    for worker in workers:  # an interpreter takes a while to exit, so all start at once
+        worker.dismiss()
+    for worker in workers:
+        worker.close()

@@ -34,6 +34,9 @@ class Worker(Protocol):
     def receive(self) -> Any:
         """Wait for the result. Whatever went wrong is raised as a `genegate.Error`."""
 
+    def dismiss(self) -> None:
+        """Let it begin to close, without waiting."""
+
     def close(self) -> None: ...
 
 
@@ -67,6 +70,9 @@ class InlineWorker:
 
     def receive(self) -> Any:
         return attempt(self._culprit, *self._request)
+
+    def dismiss(self) -> None:
+        pass
 
     def close(self) -> None:
         with suppress(Exception):  # a failed clean-up must not cost the finished work
@@ -113,8 +119,11 @@ class ProcessWorker:
             raise result
         return result
 
-    def close(self) -> None:
+    def dismiss(self) -> None:
         self.connection.close()
+
+    def close(self) -> None:
+        self.dismiss()
         if not self._busy:
             self._process.join(_SECONDS_TO_CLOSE)
         if self._process.is_alive():
