@@ -35,8 +35,8 @@ Input past these is refused before any work starts.
 | Actors; workers; seeds in a comparison | 4,096; 1,024; 1,000 |
 | Hidden layers; units in each; weights in all | 16; 8,192; 100 million |
 | Values in an observation; outputs for an action | 2²⁴; 2²⁰ |
-| Actors × horizon × the widest layer | 2²⁸ |
-| Population; population × dimensions | 100,000; 2²⁹ |
+| Values in a batch: actors, times horizon, times the widest layer | 2²⁸ |
+| Population; values in a generation | 100,000; 2²⁹ |
 | Dimensions of `minimize` | 10 million |
 """
 
