@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install -q --compile-bytecode -c constraints.txt
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test bench
 

@@ -3,15 +3,11 @@
     python benchmarks/breakout.py g2ac     # train, and write results/breakout-g2ac.csv
     python benchmarks/breakout.py plot     # draw docs/breakout.svg from both curves
 
-The learning rate is scheduled for 3M steps, but a run stops once its last 20 games average 15
-and, with gates, three generations have ended.
+The learning rate is scheduled for 3M steps, but a run stops at 560,000.
 """
 
 import csv
-import signal
 import sys
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +17,11 @@ from genegate.reporting.charts import Line, line_chart
 
 HERE = Path(__file__).parent
 COLUMNS = ["steps", "score", "generation", "elite_changes"]
-ENOUGH, STEPS_BETWEEN_ROWS = 15, 20_000
+LAST_STEP, STEPS_BETWEEN_ROWS = 560_000, 20_000
 
 
 def train(algo):
-    with (
-        (HERE / f"results/breakout-{algo}.csv").open("w") as file,
-        tempfile.TemporaryDirectory() as run,
-    ):
+    with (HERE / f"results/breakout-{algo}.csv").open("w") as file:
         rows, due = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n"), 0
         rows.writeheader()
 
@@ -38,12 +31,10 @@ def train(algo):
                 due += STEPS_BETWEEN_ROWS
                 rows.writerow(record)
                 file.flush()
-                if record["score"] >= ENOUGH and record.get("generation", 4) > 3:
-                    signal.raise_signal(signal.SIGINT)  # Ctrl-C, which saves the run
+                if record["steps"] >= LAST_STEP:
+                    sys.exit()
 
-        with suppress(KeyboardInterrupt):
-            genegate.train("BreakoutNoFrameskip-v4", algo, steps=3e6, out=run, progress=keep)
-        print(algo, "scores", genegate.evaluate(run).mean)
+        genegate.train("BreakoutNoFrameskip-v4", algo, steps=3e6, progress=keep)
 
 
 def plot():

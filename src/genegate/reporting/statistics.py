@@ -38,7 +38,14 @@ def bootstrap_interval(scores: ArrayLike) -> tuple[float, float] | None:
 
 def chance_of_beating(samples: Samples) -> float:
     """How often a run of the first scores above one of the second, ties counting a half."""
-    return float(np.mean([(1 + np.sign(np.subtract.outer(a, b)).mean()) / 2 for a, b in samples]))
+    return float(
+        np.mean(
+            [
+                (1 + np.sign(np.subtract.outer(np.asarray(a), np.asarray(b))).mean()) / 2
+                for a, b in samples
+            ]
+        )
+    )
 
 
 def p_value(samples: Samples) -> float:

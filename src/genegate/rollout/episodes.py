@@ -62,7 +62,9 @@ class EpisodePlayer:
                 parameters = parameters._replace(weights=weights[wave // len(seeds)])
             else:
                 parameters = parameters._replace(weights=weights[0])
-            episodes += self._wave(parameters, [seeds[k] for k in wave % len(seeds)], rules)
+            episodes += self._wave(
+                parameters, [seeds[k] for k in (wave % len(seeds)).tolist()], rules
+            )
         return episodes
 
     def close(self) -> None:

@@ -40,7 +40,8 @@ class Lane:
         self.env, self.blueprint = env, blueprint
         self._write = blueprint.observations.write
         self._mask = mask_reader(env, masks) if masks else None
-        self.row = self.penalties = np.empty(0)  # until `Lanes` gives it rows
+        self.row: np.ndarray
+        self.row = self.penalties = np.empty(0, np.float32)  # until `Lanes` gives it rows
         self.seed, self.score, self.length = 0, 0.0, 0
 
     def begin(self, seed: int) -> None:
