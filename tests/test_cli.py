@@ -122,7 +122,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_live_view_shows_pace_score_and_genes(capsys, monkeypatch):
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     record = {"steps": 250_000, "seconds": 10, "steps_per_second": 10_000, "score": 1234.5}
     with progress_view("[bold]name", TrainingStatus(1_000_000, None)) as show:

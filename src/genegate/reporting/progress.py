@@ -1,4 +1,4 @@
-"""Progress on standard error: a live view in a terminal or notebook, plain lines elsewhere."""
+"""Progress on standard error: a live view in a terminal, plain lines elsewhere."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -95,8 +95,9 @@ class ComparisonStatus(Status):
 @contextmanager
 def progress_view(title: str, status: Status) -> Iterator[Callable[[Record], None]]:
     """Yield a function that shows a record."""
-    console = Console(stderr=True, highlight=False)
-    live = (console.is_terminal and not console.is_dumb_terminal) or console.is_jupyter
+    # In a notebook, rich's live view would need ipywidgets, and show nothing without.
+    console = Console(stderr=True, highlight=False, force_jupyter=False)
+    live = console.is_terminal and not console.is_dumb_terminal and console.file.isatty()
     with (_live_view if live else _plain_lines)(console, title, status) as show:
         yield show
 
