@@ -21,7 +21,7 @@ _MOST_VALUES_IN_A_GENERATION = 2**24
 _GENERATIONS_BETWEEN_STOP_CHECKS = 5  # a check costs a fifth of a small generation
 _LAZINESS = 5  # times pycma's wait between decompositions, which are most of its time
 _ROUNDING = 2**-46
-_HOPELESS = 1e-6
+_HOPELESS = 1e-3
 _WIDENING, _WIDEST = 1.3, 1000
 
 _OPTIONS = {
