@@ -1,6 +1,9 @@
 """Filming an episode, with no display."""
 
 import json
+import os
+import sys
+from ctypes.util import find_library
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -23,6 +26,9 @@ def no_display(monkeypatch):
     [("CartPole-v1", "a b.gif"), ("InvertedPendulum-v5", "-a.mp4"), ("ALE/Pong-v5", "a.MP4")],
 )
 def test_the_film_shows_each_step_of_the_first_episode(cli, env, name):
+    has_egl = any(find_library(f"EGL_{maker}") for maker in ("mesa", "nvidia"))
+    if "Pendulum" in env and sys.platform == "linux" and not (has_egl or "CI" in os.environ):
+        pytest.skip("MuJoCo needs an EGL driver to draw with no display")
     settings = {"steps": 1, "population": 2, "eval_episodes": 1, "workers": 1}
     genegate.train(env, "ars", env_kwargs={"max_episode_steps": 30}, out="run", **settings)
     status, out, err = cli("evaluate", "run", "--episodes", 1, f"--video={name}", "--json")

@@ -1,8 +1,9 @@
 """Putting off Ctrl-C and SIGTERM until a run can be saved."""
 
-import os
 import signal
+import sys
 import threading
+from contextlib import suppress
 from typing import Any, Self
 
 
@@ -31,8 +32,8 @@ class Interrupts:
     def _note(self, number: int, frame: object) -> None:
         self.pending = number
         self._hand_back()
-        # Not print, which a signal may have interrupted.
-        os.write(2, b"\nSaving when this round ends. Interrupt again to stop now.\n")
+        with suppress(RuntimeError):  # the signal came in the middle of another print
+            print("Saving when this round ends. Interrupt again to stop now.", file=sys.stderr)
 
     def _hand_back(self) -> None:
         while self._before:
