@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-LONGEST_SECONDS = 600
+LONGEST_SECONDS = 1800
 PEERS = os.environ.get("PEERS_PYTHON", str(HERE.parent / ".venv-peers/bin/python"))
 
 

@@ -4,23 +4,20 @@ import csv
 import os
 import shutil
 import statistics
-import subprocess
-import sys
-import time
 from itertools import pairwise
 from pathlib import Path
+
+import our_commands
 
 import genegate
 
 
-def _command_seconds(*words):
-    started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "genegate", *words], check=True)
-    return {"seconds": time.perf_counter() - started}
-
-
 def ten_runs():
-    return _command_seconds("compare", "HalfCheetah-v5", "--algos", "ppo,g2ppo", "--steps", "1e5")
+    return {
+        "seconds": our_commands.seconds(
+            "compare", "HalfCheetah-v5", "--algos", "ppo,g2ppo", "--steps", "1e5"
+        )
+    }
 
 
 def hundred_runs():
@@ -35,7 +32,7 @@ def hundred_runs():
         folder = shutil.copytree("one", Path("runs", str(i)))
         own = f'seed = {i % 10}\nname = "{i // 10 % 2}"\ntask = "{i // 20}"'
         (folder / "config.toml").write_text(config.replace("seed = 0", own))
-    return _command_seconds("report", "runs")
+    return {"seconds": our_commands.seconds("report", "runs")}
 
 
 def ray_generation(env, generations=30):

@@ -57,3 +57,17 @@ def parallel():
         return lambda: genegate.minimize(slow, np.ones(10), budget=300, workers=workers)
 
     return _ratio(search(2), search(1), 1)
+
+
+def cheap(algo, budget):
+    """Seconds for `budget` evaluations of a function that costs about a microsecond."""
+
+    def f(x):
+        return x @ x + noise()  # so that none converges
+
+    noise, start, started = np.random.default_rng(0).random, np.ones(10), time.perf_counter()
+    if algo == "pycma":
+        cma.fmin2(f, start, SIGMA, {"seed": 1, "verbose": -9, "maxfevals": budget}, restarts=99)
+    else:
+        genegate.minimize(f, start, algo, sigma=SIGMA, budget=budget)
+    return {"seconds": time.perf_counter() - started}

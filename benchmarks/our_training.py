@@ -31,19 +31,26 @@ def whole_run(env, **settings):
     return {"seconds": genegate.train(env, out="run", **settings).seconds}
 
 
-def bare(env, seconds):
+def bare(env, seconds, stride=1000):
     """One process stepping the environment with ready-made random actions."""
     import gymnasium
 
     env, watch, steps = gymnasium.make(env), Stopwatch(seconds), 0
     env.reset(seed=0)
-    actions = [env.action_space.sample() for _ in range(1000)]
+    actions = [env.action_space.sample() for _ in range(stride)]
     while watch.tick(steps):
         for action in actions:
             if any(env.step(action)[2:4]):
                 env.reset()
         steps += len(actions)
     return watch.result()
+
+
+def evaluate(env, episodes):
+    policy = genegate.train(env, steps=1, workers=1).policy
+    started = time.perf_counter()
+    lengths = genegate.evaluate(policy, env, episodes=episodes).lengths
+    return {"rate": sum(lengths) / (time.perf_counter() - started)}
 
 
 def act(env):

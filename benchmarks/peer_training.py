@@ -1,6 +1,7 @@
 """Stable-Baselines3, SBX and sb3-contrib at genegate's settings. Runs in the peers' environment."""
 
 import os
+import time
 import timeit
 
 import torch
@@ -42,7 +43,7 @@ def _timed(model, seconds, **arguments):
     return timed.watch.result()
 
 
-def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False):
+def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False, **settings):
     where = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
     where = where if subprocesses else {}
     atari = "NoFrameskip" in env
@@ -52,7 +53,32 @@ def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False):
         envs = VecNormalize(make_vec_env(env, actors, seed=0, **where))
     learner = getattr(__import__(library), algo.upper())
     policy = "CnnPolicy" if atari else "MlpPolicy"
-    return _timed(learner(policy, envs, seed=0, device="cpu", **SETTINGS[algo, atari]), seconds)
+    return _timed(
+        learner(policy, envs, seed=0, device="cpu", **SETTINGS[algo, atari] | settings), seconds
+    )
+
+
+def default_ppo(env, seed):
+    """1M steps with normalisation, on one thread, then 10 deterministic episodes."""
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    torch.set_num_threads(1)
+    envs = VecNormalize(make_vec_env(env, seed=seed))
+    model = PPO("MlpPolicy", envs, seed=seed, device="cpu").learn(10**6)
+    trained, envs.training = time.time(), False
+    return {"trained": trained, "score": float(evaluate_policy(model, envs, 10)[0])}
+
+
+def evaluate(env, episodes):
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    torch.set_num_threads(1)
+    envs = VecNormalize(make_vec_env(env, 10, seed=0))
+    model, started = PPO("MlpPolicy", envs, device="cpu"), time.perf_counter()
+    lengths = evaluate_policy(model, envs, episodes, return_episode_rewards=True)[1]
+    return {"rate": int(sum(lengths)) / (time.perf_counter() - started)}
 
 
 def act(env):

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import loky
 
 import genegate
+from genegate.settings.presets import PLAIN_GATES
 
 RESULTS = Path(__file__).parent / "results"
 MUJOCO = ["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "InvertedPendulum-v5"]
@@ -25,11 +26,42 @@ STRATEGIES = ["cma-es", "heuristic-es", "simple-es", "ars", "openai-es"]
 
 class Suite(NamedTuple):
     envs: list[str]
-    algos: dict[str, dict]  # each one's settings
+    algos: dict[str, dict]  # each one's settings, with `algo` where its name is not that
     seeds: int
 
 
+TUNED_ON = ["Swimmer-v5", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"]
+TUNED_ON += ["LunarLander-v3", "Pendulum-v1", "MountainCarContinuous-v0"]
+UNTUNED = ["Acrobot-v1", "InvertedDoublePendulum-v5", "Reacher-v5", "Taxi-v4", "FrozenLake8x8-v1"]
+AS_IF_NARROW = {"input_decay": 0, "epochs": 10, "gamma": 0.995, "gae_lambda": 0.95}
 SUITES = {
+    "defaults": Suite(TUNED_ON, {"g2ppo": {}, "ppo": {}}, seeds=3),
+    "untuned": Suite(UNTUNED, {algo: {"steps": 300_000} for algo in ("g2ppo", "ppo")}, seeds=3),
+    "parts": Suite(
+        ["HalfCheetah-v5"],
+        {
+            name: {"algo": "ppo", "steps": 300_000, **settings}
+            for name, settings in {
+                "ppo": {},
+                "input_gain=1": {"input_gain": 1},
+                "input_decay=0": {"input_decay": 0},
+                "log_std_rate=1": {"log_std_rate": 1},
+                "critic_activation=tanh": {"critic_activation": "tanh"},
+                "preset": {"preset": "g2n-mujoco"},
+                "gates": {"algo": "g2ppo", "output_search": False},
+                "paper's gates": {"algo": "g2ppo", **PLAIN_GATES},
+            }.items()
+        },
+        seeds=4,
+    ),
+    "wide": Suite(
+        ["Ant-v5"],
+        {
+            "ppo": {"steps": 300_000},
+            "narrow": {"algo": "ppo", "steps": 300_000, **AS_IF_NARROW},
+        },
+        seeds=2,
+    ),
     "cartpole": Suite(
         ["CartPole-v1"],
         {
@@ -56,7 +88,7 @@ SUITES = {
 
 def score(env, algo, seed, settings):
     # One worker a run and one run a core is the quickest way through, and changes no result.
-    run = genegate.train(env, algo, seed=seed, workers=1, **settings)
+    run = genegate.train(env, seed=seed, workers=1, **{"algo": algo, **settings})
     return {"env": env, "algo": algo, "seed": seed, "steps": run.steps, "score": f"{run.score:.1f}"}
 
 

@@ -19,6 +19,7 @@ SECONDS = 5
 MUJOCO, ATARI = {"preset": "g2n-mujoco"}, {"preset": "g2n-atari"}
 GAMES = [f"{game}NoFrameskip-v4" for game in ("Breakout", "Pong", "Seaquest")]
 STRATEGIES = ["ars", "openai-es", "simple-es", "heuristic-es", "cma-es"]
+WIDE = ["awkward:Wide-v0", "awkward:Wider-v0"]
 # A peer gets the best of these.
 LAYOUTS = [{"cores": 1}, {}, {"subprocesses": True}]
 
@@ -39,7 +40,7 @@ def sb3(algo, env, **arguments):
 
 
 def bare(env):
-    return run("our_training.bare", env=env, seconds=2)
+    return run("our_training.bare", env=env, seconds=2, stride=50)
 
 
 def rates(*results):
@@ -58,6 +59,32 @@ def ppo():
 
     envs = ["HalfCheetah-v5", "Hopper-v5", "Reacher-v5", "Ant-v5", "CartPole-v1"]
     table(["Steps a second", "`g2ppo`", "SB3", "SBX", "Bare", "Lead"], map(row, envs))
+
+
+def sizes():
+    """At genegate's defaults, and SB3 at the same sizes."""
+
+    def row(env, actors=8, horizon=256, epochs=10, algo="g2ppo"):
+        same = {"n_steps": horizon, "batch_size": 256, "n_epochs": epochs}
+        layouts = LAYOUTS[:: 2 if 1 < actors < 100 else 3]
+        rival = sb3("ppo", env, layouts=layouts, seconds=1, actors=actors, **same)
+        result = ours(env, algo, 2, actors=actors, horizon=horizon)
+        name, memory = f"{env}, {actors} actors", f"{result['megabytes']:,.0f}"
+        return name, *rates(result, rival, bare(env)), lead(result, rival), memory
+
+    def rows():
+        yield row("CartPole-v1", actors=1, horizon=2048, algo="ppo")
+        yield row("CartPole-v1")
+        yield row("CartPole-v1", actors=256, horizon=64)
+        yield from (row(env, epochs=5) for env in ("Humanoid-v5", *WIDE))
+        yield row("awkward:Uneven-v0")
+        yield row("awkward:Slow-v0", horizon=32)
+
+    table(["Steps a second", "genegate", "SB3", "Bare", "Lead", "MB"], rows())
+    uneven = "awkward:Uneven-v0"
+    table(
+        ["Steps a second", "`ars`", "Bare"], [[uneven, *rates(ours(uneven, "ars"), bare(uneven))]]
+    )
 
 
 def a2c():
@@ -159,6 +186,34 @@ def act():
     table(["Calls a second", "`policy.act`", "SB3's `predict`", "Lead"], [row])
 
 
+def commands():
+    small, large = (
+        run("our_commands.on_a_run", env=env, hidden=hidden)["seconds"]
+        for env, hidden in [("CartPole-v1", "64,64"), ("Humanoid-v5", "512,512")]
+    )
+    rows = [(f"`{name}`", f"{small[name]:.1f}", f"{large[name]:.1f}") for name in small]
+    table(["Seconds", "CartPole-v1, 64-64", "Humanoid-v5, 512-512"], rows)
+
+    def row(env, episodes):
+        results = [
+            run(f"{side}_training.evaluate", env=env, episodes=episodes) for side in ("our", "peer")
+        ]
+        return f"{env}, {episodes:,} episodes", *rates(*results, bare(env)), lead(*results)
+
+    rows = [row("HalfCheetah-v5", 10), row("HalfCheetah-v5", 100), row("CartPole-v1", 5000)]
+    table(["Steps a second", "`evaluate`", "SB3's `evaluate_policy`", "Bare", "Lead"], rows)
+
+
+def cheap():
+    def row(algo):
+        results = [run("our_searches.cheap", algo=algo, budget=10**power) for power in (5, 6)]
+        seconds = [f"{result['seconds']:.1f}" for result in results]
+        return algo, *seconds, f"{results[-1]['megabytes']:,.0f}"
+
+    header = ["Seconds", "100,000 calls", "1,000,000 calls", "MB"]
+    table(header, map(row, ["pycma", "cma-es", "heuristic-es", "ars"]))
+
+
 def minimize():
     def generation(algo, dimensions):
         result = run("our_searches.generation", algo=algo, dimensions=dimensions)
@@ -201,9 +256,8 @@ def ray():
     table(["A generation of `ars`", "ms, local", "ms, Ray", "Bytes out", "Bytes back"], [row])
 
 
-TABLES = {
-    f.__name__: f for f in (ppo, a2c, ars, atari, costs, startup, act, minimize, compare, ray)
-}
+TRAINING = ppo, sizes, a2c, ars, atari, costs, startup
+TABLES = {f.__name__: f for f in (*TRAINING, act, commands, minimize, cheap, compare, ray)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

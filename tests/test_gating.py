@@ -9,10 +9,11 @@ from genegate.evolution.chromosomes import next_generation, random_population
 from genegate.learners.gating import FitnessTable, GatedPhases, PhaseLengths
 from genegate.rollout.steps import Ending
 from genegate.settings.algorithms import train_settings
+from genegate.settings.presets import PLAIN_GATES
 
 
 def phases_with(genes=16, **given):
-    given = {"elite_steps": 1, "ga_episodes": 1} | given
+    given = {"elite_steps": 1, "ga_episodes": 1, **PLAIN_GATES} | given
     return GatedPhases(train_settings("g2ppo", None, given), genes, None)
 
 
@@ -41,6 +42,26 @@ def test_the_elite_wins_ties():
     play_generation(phases, lambda gate: 1)
     np.testing.assert_array_equal(phases.elite, elite)
     assert phases.elite_changes == 0
+
+
+def test_the_noise_of_fitness_is_the_standard_error_of_a_difference():
+    table = FitnessTable(actors=2)
+    scores = [[1, 3], [10, 16]]  # variances of 2 and 18, so 2 / 2 + 18 / 2 for the difference
+    endings = [Ending(t, actor, scores[actor][t], 1, None) for t in (0, 1) for actor in (0, 1)]
+    table.record(np.zeros((2, 2)), endings)
+    assert table.noise(wanted=2) == pytest.approx(np.sqrt(10))
+
+
+def test_a_margin_keeps_luck_from_replacing_the_elite_but_not_merit():
+    def changes(margin, merit):
+        phases, rng = phases_with(genes=64, ga_episodes=4, margin=margin), np.random.default_rng(0)
+        for _ in range(30):
+            play_generation(phases, lambda gate: merit * gate.sum() + rng.normal())
+        return phases.elite_changes, phases.elite.mean()
+
+    assert changes(margin=0, merit=0)[0] > 15
+    assert changes(margin=3, merit=0)[0] < 3
+    assert changes(margin=3, merit=10)[1] > 0.88  # 0.8 of the genes start open
 
 
 def test_parents_come_from_the_better_half_and_cross_at_the_stated_rate():

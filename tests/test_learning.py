@@ -4,9 +4,11 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.wrappers import TransformObservation
 from tiny_envs import Aim, Counter, Echo, Treadmill
 
 import genegate
+from genegate.jobs.train import planned
 from genegate.learners import actor_critic
 from genegate.learners.actor_critic import ActorCritic
 from genegate.learners.experience import collected_from
@@ -108,6 +110,41 @@ def test_a_closed_genes_unit_gets_no_gradient_whichever_gate_acted(algo):
     np.testing.assert_array_equal(hidden["weight"].any(axis=0), elite)
     np.testing.assert_array_equal(hidden["bias"][0], elite)
     np.testing.assert_array_equal(output["weight"].any(axis=1), elite)
+
+
+def test_only_the_weights_that_read_a_box_decay_and_the_spread_has_its_own_rate():
+    space = spaces.Tuple([Aim().observation_space, spaces.Discrete(2)])
+
+    def build():
+        return TransformObservation(Aim(), lambda x: (x, 1), space)
+
+    def change(**settings):
+        bench = Bench(build, "a2c", hidden=(4,), **settings)
+        return bench, bench.train(1, learning_rate=0.1)
+
+    (bench, plain), (_, other) = change(), change(input_decay=2, log_std_rate=0.25)
+    expected = np.zeros_like(plain.weights)
+    expected[:4] = -0.1 * 2 * bench.start.weights[:4]  # the first input's row
+    np.testing.assert_allclose(other.weights - plain.weights, expected, atol=1e-6)
+    moved, less = (each.log_std - bench.start.log_std for each in (plain, other))
+    assert less == pytest.approx(0.25 * moved, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("space", "decay", "epochs"),
+    [
+        (spaces.Box(0, 1, (20,)), 0.2, 10),
+        (spaces.Box(0, 1, (300,)), 1, 5),
+        (spaces.Discrete(300), 0, 10),
+    ],
+)
+def test_defaults_follow_the_size_of_box_observations_and_presets_do_not(space, decay, epochs):
+    def settings(preset):
+        env = TransformObservation(Aim(), lambda _: space.sample(), space)
+        return planned(lambda: env, "g2ppo", preset, None, None, {})[0].settings
+
+    assert (settings(None).input_decay, settings(None).epochs) == (decay, epochs)
+    assert settings("g2n-mujoco") == train_settings("g2ppo", "g2n-mujoco", {})
 
 
 def test_updating_the_networks_on_two_threads_gives_what_one_call_does(monkeypatch):

@@ -125,3 +125,23 @@ class Spot(gymnasium.Env):
         image = np.zeros(space.shape, space.dtype)
         np.array_split(image, 2, self.across)[self.side][:] = space.high.max()
         return image
+
+
+class Harvest(gymnasium.Env):
+    """Picking pays 1 at once, and waiting pays 3 at the end. The discount decides which is best.
+
+    The best score is 60, and that of always picking 20.
+    """
+
+    observation_space = spaces.Box(0, 20, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = self.waits = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, wait):
+        self.time, self.waits = self.time + 1, self.waits + wait
+        over = self.time == 20
+        return np.array([self.time], np.float32), 1 - wait + over * 3 * self.waits, over, False, {}

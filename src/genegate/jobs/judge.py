@@ -1,10 +1,8 @@
 """Scoring a run's policy on fresh episodes: against a target, and against where it began."""
 
-import numpy as np
-
 from genegate.policy.policy import Parameters
 from genegate.rollout.arena import Arena
-from genegate.rollout.episodes import Evaluation
+from genegate.rollout.episodes import Evaluation, clear_gain
 from genegate.settings.jobs import SCORING_SEED, TrainSettings
 from genegate.state import Stateful
 from genegate.streams import Stream, episode_seeds, stream
@@ -78,8 +76,7 @@ class Judge(Stateful):
             return challenge.mean
         defence = self._arena.evaluate(self.champion, seeds)
         self._check_cost += sum(defence.lengths)
-        gains = np.subtract(challenge.returns, defence.returns)
-        if gains.mean() > gains.std() / np.sqrt(max(1, len(gains) - 1)):  # its standard error
+        if clear_gain(challenge.returns, defence.returns):
             standard = self.score(self.champion).mean
             if self.score(latest).mean >= standard:
                 self._check_cost *= 2

@@ -31,7 +31,9 @@ class ActorCritic(Stateful):
         self._shuffler = stream(seed, Stream.MINIBATCHES)
         self._state = update.initial_state(
             np.concatenate([start.weights, start.log_std]),
-            update.critic.initial(stream(seed, Stream.CRITIC_WEIGHTS), output_gain=1.0),
+            update.critic.initial(
+                stream(seed, Stream.CRITIC_WEIGHTS), 1.0, update.settings.input_gain
+            ),
         )
         self._compiled: list[Any] = []
         self._critic_thread = ThreadPoolExecutor(1)

@@ -70,6 +70,17 @@ class FitnessTable(Stateful):
             return self._rewards / self._episodes_touched
         return np.array([np.mean(scores[:count]) for scores in self._scores])
 
+    def noise(self, wanted: int) -> float:
+        """The standard error of the difference between two actors' fitness.
+
+        With one episode each, luck cannot be told from merit, and all their spread counts as luck.
+        """
+        count = min(wanted, self.episodes)
+        if count < 2:
+            return float(np.sqrt(2 * self.fitness(wanted).var(ddof=1)))
+        variances = [np.var(scores[:count], ddof=1) for scores in self._scores]
+        return float(np.sqrt(2 * np.mean(variances) / count))
+
 
 class GatedPhases(Stateful):
     KEPT = (
@@ -124,7 +135,9 @@ class GatedPhases(Stateful):
             return
         table.record(rewards, endings)
         if table.episodes >= lengths.ga_episodes or table.steps >= lengths.ga_step_limit:
-            self._end_generation(table.fitness(lengths.ga_episodes))
+            self._end_generation(
+                table.fitness(lengths.ga_episodes), table.noise(lengths.ga_episodes)
+            )
 
     def metrics(self) -> dict[str, float | str | None]:
         """The population's scores are those of the last finished generation."""
@@ -138,12 +151,14 @@ class GatedPhases(Stateful):
             "population_top": None if fitness is None else float(fitness.max()),
         }
 
-    def _end_generation(self, fitness: np.ndarray) -> None:
+    def _end_generation(self, fitness: np.ndarray, noise: float) -> None:
         settings, before = self._settings, self.elite
         if settings.ablation == "random":
             self.population = self._random_population(len(before))
         else:
-            self.population = self._bred(self.population, fitness)
+            head_start = np.zeros_like(fitness)
+            head_start[0] = settings.margin * noise
+            self.population = self._bred(self.population, fitness + head_start)
         self.elite_changes += not np.array_equal(before, self.elite)
         self.generation += 1
         self._last_fitness, self._phase, self._elite_steps_done = fitness, ELITE_PHASE, 0

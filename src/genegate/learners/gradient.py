@@ -82,7 +82,13 @@ def _learner_and_collector(
         stepper = arena.stepper(settings.actors, settings.seed)
         return ActorCritic(shared, start), PixelCollector(stepper, blueprint, trunk, settings)
     observations = blueprint.observations
-    critic = Network.of(observations.size, settings.hidden, 1, observations.images)
+    critic = Network.of(
+        observations.size,
+        settings.hidden,
+        1,
+        observations.images,
+        activation=settings.critic_activation,
+    )
     apart = Update(blueprint, critic, settings)
     collector = WorkerCollector(arena, settings.actors, settings.horizon, settings.seed)
     return ActorCritic(apart, start), collector

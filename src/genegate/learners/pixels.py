@@ -150,7 +150,11 @@ class SharedUpdate(Update):
             return self._actor_loss(weights, batch.gate, features, *rest) + critic_loss
 
         fitted = self._fit(
-            state.actor, loss, (seen, returns, *acted, old_log_probs, advantages), batch
+            state.actor,
+            loss,
+            (seen, returns, *acted, old_log_probs, advantages),
+            batch,
+            self.blueprint.network,
         )
         return State(fitted, None, scale), {"entropy": entropy}, critic_metrics
 

@@ -41,7 +41,11 @@ class PolicySearch(Trainer):
         seeds = episode_seeds(self._rng, settings.episodes)
         affordable = settings.steps // (_FEWEST_GENERATIONS * len(population) * len(seeds))
         cut_at = min(max(affordable, _SHORTEST_CUT), LONGEST_EPISODE)
-        episodes = self._arena.play_population(parameters, population, seeds, cut_at)
+        fixed, measure = (
+            parameters._replace(weights=parameters.weights[:0]),
+            bool(parameters.moments),
+        )
+        episodes = self._arena.play_population(fixed, population, seeds, cut_at, measure)
         returns = [episode.score for episode in episodes]
         self._scores = np.reshape(returns, (len(population), -1)).mean(axis=1)
         strategy.tell(-self._scores)

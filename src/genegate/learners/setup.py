@@ -10,14 +10,15 @@ from genegate.evolution.strategies import population_size
 from genegate.learners.gradient import GradientTrainer
 from genegate.learners.policy_search import PolicySearch
 from genegate.learners.trainer import Trainer
+from genegate.learners.turns import Turns
 from genegate.policy.images import dense_width
 from genegate.policy.normaliser import Moments
 from genegate.policy.observations import ObservationCodec
 from genegate.policy.policy import Blueprint, Parameters, Policy
 from genegate.rollout.arena import Arena
 from genegate.rollout.probing import EnvFacts
-from genegate.settings.algorithms import image_defaults
-from genegate.settings.gradient import GradientSettings
+from genegate.settings.algorithms import image_defaults, vector_defaults
+from genegate.settings.gradient import GatedSettings, GradientSettings
 from genegate.settings.jobs import PolicySearchSettings, TrainSettings
 from genegate.settings.strategies import StrategySettings
 from genegate.streams import Stream, stream
@@ -28,9 +29,9 @@ _EVOLVED_LOG_STD = -1.0  # evolution learns none, but `stochastic` and `init` ne
 
 def defaults_for(facts: EnvFacts, algo: str) -> dict[str, Any]:
     """The defaults that depend on what the environment shows."""
-    images = ObservationCodec(facts.observation_space).images
-    if not images:
-        return {}
+    observations = ObservationCodec(facts.observation_space)
+    if not (images := observations.images):
+        return vector_defaults(algo, int(observations.measured.sum()))
     width = max(dense_width(pixels) for _, pixels in images)
     return image_defaults(algo, width, bool(facts.atari_repeat))
 
@@ -45,9 +46,9 @@ def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
         recurrent=kind == "lstm",
     )
     # Evolution starts from no preference at all; a gradient needs something to pass through.
-    gain, log_std = 0.0, _EVOLVED_LOG_STD
+    gains, log_std = (0.0, 1.0), _EVOLVED_LOG_STD
     if isinstance(settings, GradientSettings):
-        gain, log_std = 0.01, settings.initial_log_std
+        gains, log_std = (0.01, settings.input_gain), settings.initial_log_std
     blueprint = replace(blueprint, masked=bool(facts.masks))
     if facts.atari_repeat:
         # The likeliest action can leave a game waiting for ever, so the papers score by sampling.
@@ -56,7 +57,7 @@ def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
     observations = blueprint.observations
     normalised = settings.normalize_observations and observations.continuous
     parameters = Parameters(
-        blueprint.network.initial(stream(settings.seed, Stream.ACTOR_WEIGHTS), gain),
+        blueprint.network.initial(stream(settings.seed, Stream.ACTOR_WEIGHTS), *gains),
         np.full(blueprint.actions.spreads, log_std, np.float32),
         gate=None,
         moments=Moments.empty(observations.size) if normalised else None,
@@ -98,4 +99,7 @@ def trainer_for(arena: Arena, settings: TrainSettings, start: Parameters, traine
     if isinstance(settings, PolicySearchSettings):
         return PolicySearch(arena, settings, start)
     assert isinstance(settings, GradientSettings)
-    return GradientTrainer(arena, settings, start, trained)
+    gradient = GradientTrainer(arena, settings, start, trained)
+    if isinstance(settings, GatedSettings) and settings.output_search:
+        return Turns(arena, settings, gradient)
+    return gradient

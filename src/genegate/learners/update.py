@@ -18,7 +18,7 @@ from genegate.learners.advantages import (
     standardised,
 )
 from genegate.learners.experience import Experience
-from genegate.policy.layers import Array
+from genegate.policy.layers import Array, Dense
 from genegate.policy.network import Network, Tensors
 from genegate.policy.normaliser import Moments
 from genegate.policy.policy import Blueprint
@@ -72,8 +72,8 @@ class Update:
             return self._actor_loss(weights, batch.gate, *minibatch)
 
         actor_data = (inputs, *acted, old_log_probs, advantages)
-        actor = self._fit(state.actor, actor_loss, actor_data, batch)
-        critic = self._fit(state.critic, self._critic_loss, (inputs, returns), batch)
+        actor = self._fit(state.actor, actor_loss, actor_data, batch, self.blueprint.network)
+        critic = self._fit(state.critic, self._critic_loss, (inputs, returns), batch, self.critic)
         return State(actor, critic, scale), {"entropy": entropy}, critic_metrics
 
     def _fitted(self, weights: np.ndarray) -> Fitted:
@@ -161,12 +161,20 @@ class Update:
         return self.critic.apply(jnp, self.critic.unflatten(weights), inputs)[..., 0]
 
     def _fit(
-        self, start: Fitted, loss: Callable[..., Array], data: tuple[Array, ...], batch: Batch
+        self,
+        start: Fitted,
+        loss: Callable[..., Array],
+        data: tuple[Array, ...],
+        batch: Batch,
+        network: Network,
     ) -> Fitted:
+        adjust = self._adjustment(network, len(start.weights))
+
         def descend(fitted: Fitted, minibatch: tuple[Array, ...]) -> Fitted:
             gradient = jax.grad(loss)(fitted.weights, *minibatch)
             direction, optimiser = self._optimiser.update(gradient, fitted.optimiser)
-            return Fitted(fitted.weights - batch.learning_rate * direction, optimiser)
+            change = batch.learning_rate * adjust(direction, fitted.weights)
+            return Fitted(fitted.weights - change, optimiser)
 
         def step(fitted: Fitted, indices: Array) -> tuple[Fitted, None]:
             rows = jax.tree.map(lambda x: x.at[indices].get(mode="promise_in_bounds"), data)
@@ -175,6 +183,21 @@ class Update:
         if batch.minibatches is None:
             return descend(start, data)
         return jax.lax.scan(step, start, batch.minibatches)[0]
+
+    def _adjustment(self, network: Network, size: int) -> Callable[[Array, Array], Array]:
+        """Adds `input_decay` to the optimiser's direction, and applies `log_std_rate`.
+
+        One-hot inputs do not decay: a rare one would be forgotten between its visits.
+        """
+        settings, first = self.settings, network.layers[0]
+        rate, decay = np.ones(size, np.float32), np.zeros(size, np.float32)
+        rate[network.size : network.size + self.blueprint.actions.spreads] = settings.log_std_rate
+        if isinstance(first, Dense) and first.activation:
+            rows = network.unflatten(decay)[0]["weight"]
+            rows[self.blueprint.observations.measured] = settings.input_decay
+        if not decay.any() and (rate == 1).all():
+            return lambda direction, weights: direction
+        return lambda direction, weights: rate * direction + decay * weights
 
     @cached_property
     def _optimiser(self) -> optax.GradientTransformation:

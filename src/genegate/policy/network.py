@@ -32,6 +32,7 @@ class Network:
         outputs: int,
         images: Sequence[tuple[int, Pixels]] = (),
         recurrent: bool = False,
+        activation: Literal["relu", "tanh"] = "tanh",
     ) -> "Network":
         """`images`, each with its first column, go through convolutions if anything is `hidden`."""
         layers: list[Layer] = []
@@ -41,7 +42,7 @@ class Network:
             layers += [Part(layer, before, after) if before or after else layer for layer in own]
             inputs = layers[-1].outputs
         widths = [inputs, *hidden]
-        activation: Literal["relu", "tanh"] = "relu" if layers else "tanh"
+        activation = "relu" if layers else activation
         layers += [Dense(*pair, activation) for pair in pairwise(widths)]
         if recurrent:
             layers[-1] = LSTM(*widths[-2:])
@@ -72,8 +73,11 @@ class Network:
     def size(self) -> int:
         return sum(math.prod(shape) for layer in self.layers for shape in layer.shapes.values())
 
-    def initial(self, rng: np.random.Generator, output_gain: float) -> np.ndarray:
+    def initial(
+        self, rng: np.random.Generator, output_gain: float, input_gain: float = 1.0
+    ) -> np.ndarray:
         gains = [math.sqrt(2)] * (len(self.layers) - 1) + [output_gain]
+        gains[0] *= input_gain
         return self.flatten(
             [layer.initial(rng, gain) for layer, gain in zip(self.layers, gains, strict=True)]
         )

@@ -66,11 +66,11 @@ class ObservationCodec:
                 f"an observation needs 1 to {MAX_OBSERVATION_SIZE:,} values, not {self.size:,}"
             )
         self.images = [(f.columns.start, f.pixels) for f in self.fields if f.pixels]
-        self.continuous = any(field.continuous for field in self.fields)
+        # The columns that hold a Box's values, and no pixels or one-hot codes.
+        self.measured = np.concatenate([np.full(f.size, f.continuous) for f in self.fields])
+        self.continuous = bool(self.measured.any())
         # The columns that standardising leaves alone, where it applies only to some.
-        self.raw: np.ndarray | None = None
-        if self.continuous and not all(field.continuous for field in self.fields):
-            self.raw = np.concatenate([np.full(f.size, not f.continuous) for f in self.fields])
+        self.raw = ~self.measured if self.continuous and not self.measured.all() else None
         dtypes = [field.space.dtype for field in self.fields if isinstance(field.space, spaces.Box)]
         only_image = len(self.images) == len(self.fields) == 1
         small = only_image and dtypes == [np.uint8]

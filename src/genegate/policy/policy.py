@@ -72,6 +72,12 @@ class Parameters(NamedTuple):
     gate: np.ndarray | None  # booleans [genes], or [rows, genes] for a gate on each row
     moments: Moments | None  # of the observations
 
+    @classmethod
+    def restored(cls, saved: Sequence[Any]) -> "Parameters":
+        """From a checkpoint, which keeps tuples as lists."""
+        weights, log_std, gate, moments = saved
+        return cls(weights, log_std, gate, moments and Moments(*moments))
+
 
 class Forward:
     """The NumPy forward pass, from observation vectors [rows, size] to outputs [rows, size].

@@ -62,6 +62,8 @@ class TrainingStatus(Status):
             phrases.append(f"generation {record['generation']:,}")
         if "phase" in record:
             phrases += [f"{record['phase']} phase", f"elite changes {record['elite_changes']}"]
+        if record.get("evolved_score") is not None:
+            phrases.append(f"evolved policy {number(record['evolved_score'])}")
         if "sigma" in record:
             phrases.append(f"sigma {record['sigma']:.2g}")
         return phrases

@@ -60,7 +60,8 @@ class _Player:
     def candidates(
         self, parameters: Parameters, population: Population, seeds: Sequence[int], rules: Rules
     ) -> list[Episode]:
-        weights = population.vectors().astype(np.float32)
+        fixed = np.broadcast_to(parameters.weights, (len(population), len(parameters.weights)))
+        weights = np.concatenate([fixed, population.vectors()], axis=1, dtype=np.float32)
         return self.episodes(parameters._replace(weights=weights), seeds, rules)
 
     def close(self) -> None:
@@ -157,23 +158,36 @@ class Arena:
         return Horizon.join(self._pool.call("horizon", arguments))
 
     def play_population(
-        self, parameters: Parameters, population: Population, seeds: Sequence[int], cut_at: int
+        self,
+        parameters: Parameters,
+        population: Population,
+        seeds: Sequence[int],
+        cut_at: int,
+        measure: bool,
     ) -> list[Episode]:
-        """Each candidate's episodes in turn, with its vector as the weights."""
-        rules = Rules(None if self.episode_limit else cut_at, measure=bool(parameters.moments))
-        shared = parameters._replace(weights=np.empty(0, np.float32))
+        """Each candidate's episodes in turn. Its weights are `parameters`', then its vector."""
+        rules = Rules(None if self.episode_limit else cut_at, measure=measure)
         parts = shares(len(population), len(self._pool))
-        arguments = [(shared, population.part(rows), seeds, rules) for rows in parts]
+        arguments = [(parameters, population.part(rows), seeds, rules) for rows in parts]
         return self._gather("candidates", arguments, rules)
+
+    def play_episodes(
+        self,
+        parameters: Parameters,
+        seeds: Sequence[int],
+        cut_at: int,
+        stochastic: bool | None = None,
+    ) -> list[Episode]:
+        """One for each seed. `cut_at` holds where the environment has no time limit."""
+        stochastic = self.blueprint.sampled if stochastic is None else stochastic
+        rules = Rules(None if self.episode_limit else cut_at, stochastic)
+        parts = shares(len(seeds), len(self._pool))
+        return self._gather("episodes", [(parameters, seeds[p], rules) for p in parts], rules)
 
     def evaluate(
         self, parameters: Parameters, seeds: Sequence[int], stochastic: bool | None = None
     ) -> Evaluation:
-        """Play one whole episode for each seed."""
-        stochastic = self.blueprint.sampled if stochastic is None else stochastic
-        rules = Rules(None if self.episode_limit else LONGEST_EPISODE, stochastic)
-        parts = shares(len(seeds), len(self._pool))
-        episodes = self._gather("episodes", [(parameters, seeds[p], rules) for p in parts], rules)
+        episodes = self.play_episodes(parameters, seeds, LONGEST_EPISODE, stochastic)
         return Evaluation([e.score for e in episodes], [e.length for e in episodes])
 
     def _gather(self, method: str, arguments: list[Any], rules: Rules) -> list[Episode]:

@@ -41,6 +41,12 @@ class Evaluation:
         return float(np.std(self.returns))
 
 
+def clear_gain(returns: Sequence[float], rival: Sequence[float]) -> bool:
+    """Whether the mean gain over a rival, on the same episodes, exceeds its standard error."""
+    gains = np.subtract(returns, rival)
+    return bool(gains.mean() > gains.std() / np.sqrt(max(1, len(gains) - 1)))
+
+
 class Rules(NamedTuple):
     cut_at: int | None  # None where the environment has its own time limit
     stochastic: bool = False

@@ -16,7 +16,7 @@ from genegate.settings.jobs import (
     PolicySearchSettings,
     TrainSettings,
 )
-from genegate.settings.presets import PRESETS
+from genegate.settings.presets import PLAIN_GATES, PLAIN_LEARNER, PRESETS
 from genegate.settings.strategies import (
     ARSSettings,
     CMASettings,
@@ -26,6 +26,7 @@ from genegate.settings.strategies import (
 )
 
 DEFAULT_ALGORITHM, DEFAULT_STRATEGY = "g2ppo", "cma-es"
+_WIDE = 64
 
 
 class Algorithm(NamedTuple):
@@ -101,7 +102,7 @@ def _strategies_for(job: type[Settings]) -> dict[str, Algorithm]:
     return {name: Algorithm((job, *parts), own) for name, (parts, own) in _STRATEGIES.items()}
 
 
-_A2C_DEFAULTS = {"horizon": 32, "optimizer": "rmsprop", "learning_rate": 1e-3}
+_A2C_DEFAULTS = {"horizon": 32, "optimizer": "rmsprop", "initial_log_std": -0.5, **PLAIN_LEARNER}
 
 TRAIN = Catalogue(
     {
@@ -133,7 +134,20 @@ def image_defaults(algo: str, width: int, atari: bool) -> dict[str, Any]:
     else:
         learner = {"actors": 16, "horizon": 5, "gae_lambda": 1.0}
         learner |= {"optimizer": "adam", "learning_rate": 5e-4}
-    return {"hidden": (width,), "entropy_weight": 0.01, **learner, **rewards}
+    plain = PLAIN_LEARNER | PLAIN_GATES | {"initial_log_std": -0.5}
+    return {"hidden": (width,), "entropy_weight": 0.01, **plain, **learner, **rewards}
+
+
+def vector_defaults(algo: str, measurements: int) -> dict[str, Any]:
+    """What changes with the number of values in Box observations.
+
+    The more there are, the more noise PPO's many passes can fit. So the weights that read them
+    decay, and past a point it makes fewer passes, on advantages of lower variance.
+    """
+    if "epochs" not in TRAIN[algo].fields:
+        return {}
+    wide = {"epochs": 5, "gamma": 0.99, "gae_lambda": 0.85} if measurements > _WIDE else {}
+    return {"input_decay": min(1.0, measurements / 100), **wide}
 
 
 def train_settings(

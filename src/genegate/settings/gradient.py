@@ -13,9 +13,9 @@ class GradientSettings(TrainSettings):
     horizon: Count = Field(default=256, le=10**6, description="steps an actor between updates")
     optimizer: Literal["adam", "rmsprop"] = Field(default="adam", description="the optimiser")
     learning_rate: Positive = Field(
-        default=6e-4, description="the first learning rate, which falls linearly to zero"
+        default=1e-3, description="the first learning rate, which falls linearly to zero"
     )
-    gamma: Fraction = Field(default=0.99, description="the discount")
+    gamma: Fraction = Field(default=0.995, description="the discount")
     gae_lambda: Fraction = Field(default=0.95, description="lambda of the advantage estimate")
     entropy_weight: float = Field(default=0.0, ge=0, description="weight of the entropy bonus")
     value_weight: Positive = Field(default=0.5, description="weight of the critic's loss")
@@ -23,7 +23,22 @@ class GradientSettings(TrainSettings):
         default=0.5, description="each network's gradient is clipped to this norm"
     )
     initial_log_std: float = Field(
-        default=-0.5, ge=-20, le=20, description="first log standard deviation of Box actions"
+        default=-0.7, ge=-20, le=20, description="first log standard deviation of Box actions"
+    )
+    log_std_rate: float = Field(
+        default=0.5, ge=0, description="the log standard deviations' share of the learning rate"
+    )
+    input_gain: Positive = Field(
+        default=0.2, description="scales the first weights of each network's first layer"
+    )
+    input_decay: float = Field(
+        default=0.0,
+        ge=0,
+        le=100,
+        description="decay of the weights that read Box observations; by default, from their size",
+    )
+    critic_activation: Literal["relu", "tanh"] = Field(
+        default="relu", description="of the critic's hidden layers, where it has its own"
     )
     clip_rewards: bool = Field(default=False, description="learn from each reward's sign alone")
     normalize_rewards: bool = Field(
@@ -37,22 +52,28 @@ class GradientSettings(TrainSettings):
 
 class PPOSettings(GradientSettings):
     epochs: Count = Field(default=10, le=1000, description="passes over each batch")
-    minibatch: Count = Field(default=128, description="samples in one gradient step")
+    minibatch: Count = Field(default=256, description="samples in one gradient step")
     clip: Positive = Field(default=0.2, description="how far the probability ratio may leave 1")
 
 
 class GatedSettings(GradientSettings):
     open_probability: Fraction = Field(
-        default=0.8, gt=0, description="the chance that a gene starts open"
+        default=0.95, gt=0, description="the chance that a gene starts open"
     )
     crossover: Fraction = Field(default=0.8, description="the chance that a child has two parents")
-    mutation: Fraction = Field(default=0.03, description="the chance that a child's gene flips")
+    mutation: Fraction = Field(default=0.01, description="the chance that a child's gene flips")
     elite_steps: Count | None = Field(
         default=None, description="steps an actor in the elite phase; by default, from the budget"
     )
     ga_episodes: Count | None = Field(
         default=None,
         description="episodes an actor in the GA+elite phase; by default, from the budget",
+    )
+    margin: float = Field(
+        default=3.0, ge=0, description="standard errors by which a gate must beat the elite"
+    )
+    output_search: bool = Field(
+        default=True, description="when gradients stall, evolve a new output layer while that pays"
     )
     ablation: Literal["none", "random", "separated"] = Field(
         default="none",

@@ -2,6 +2,22 @@
 
 from typing import Any
 
+# The paper's method, with none of genegate's additions.
+PLAIN_LEARNER: dict[str, Any] = {
+    "gamma": 0.99,
+    "log_std_rate": 1.0,
+    "input_gain": 1.0,
+    "input_decay": 0.0,
+    "critic_activation": "tanh",
+}
+PLAIN_GATES: dict[str, Any] = {
+    "open_probability": 0.8,
+    "crossover": 0.8,
+    "mutation": 0.03,
+    "margin": 0.0,
+    "output_search": False,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "g2n-mujoco": {
         "actors": 8,
@@ -9,7 +25,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "hidden": (64, 64),
         "optimizer": "adam",
         "learning_rate": 3e-4,
-        "gamma": 0.99,
         "gae_lambda": 0.95,
         "entropy_weight": 0.0,
         "value_weight": 0.5,
@@ -22,9 +37,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 10,
         "minibatch": 64,
         "clip": 0.2,
-        "open_probability": 0.8,
-        "crossover": 0.8,
-        "mutation": 0.03,
+        **PLAIN_LEARNER,
+        **PLAIN_GATES,
         "elite_steps": 10_240,
         "ga_episodes": 5,
     },
@@ -34,16 +48,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "hidden": (512,),
         "optimizer": "rmsprop",
         "learning_rate": 7e-4,
-        "gamma": 0.99,
         "gae_lambda": 1.0,
         "entropy_weight": 0.01,
         "value_weight": 0.5,
         "max_grad_norm": 0.5,
         "clip_rewards": True,
         "normalize_rewards": False,
-        "open_probability": 0.8,
-        "crossover": 0.8,
-        "mutation": 0.03,
+        **PLAIN_LEARNER,
+        **PLAIN_GATES,
         "elite_steps": 500,
         "ga_episodes": 20,
     },
