@@ -12,7 +12,8 @@ TEMPLATE = """# Settings
 
 Each is a keyword in Python, a key in a [settings file](runs.md#settings-files), and a flag with
 hyphens: `learning_rate` is `--learning-rate`. A count may be written as `1e6`.
-[Images](pixels.md#defaults) change some defaults.
+[Images](pixels.md#defaults) and [wide observations](defaults.md#the-gradient-settings) change some
+defaults.
 
 ## train
 {train}

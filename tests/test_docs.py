@@ -43,8 +43,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_settings_reference_is_current():
-    script = runpy.run_path(REPOSITORY / "docs/settings.py")
+@pytest.mark.parametrize("name", ["settings", "api"])
+def test_the_references_are_current(name):
+    script = runpy.run_path(REPOSITORY / f"docs/{name}.py")
     assert script["PAGE"].read_text("utf-8") == script["text"]()
 
 

@@ -29,7 +29,7 @@ VERDICT_FORMAT = 1
 
 @dataclass(frozen=True)
 class Comparison:
-    """Print it for the tables."""
+    """A verdict for each task and, if there are several, for all. Print it for the tables."""
 
     verdicts: list[Verdict]  # one for each task; with several, a last one for all together
     runs: list[dict[str, Any]]  # the rows of `runs.csv`
@@ -44,6 +44,7 @@ class Comparison:
         return [run for run in self.runs if run["state"] == "failed"]
 
     def as_dict(self) -> dict[str, Any]:
+        """All of it as plain data, as `--json` prints it."""
         verdicts = [asdict(verdict) for verdict in self.verdicts]
         return {"winner": self.winner, "verdicts": verdicts, "runs": self.runs}
 
