@@ -52,6 +52,12 @@ def test_the_surrogate_clips_only_what_would_gain_from_moving_further():
     np.testing.assert_allclose(gradient, [0, 1.5 * 2 / 4, -0.5 * 2 / 4, 0], atol=1e-6)
 
 
+def test_a_ratio_that_would_overflow_adds_nothing_to_the_gradient():
+    log_ratios, gains = jnp.array([200.0, 200, 0]), jnp.array([1.0, -1, 3])
+    gradient = jax.grad(losses.clipped_surrogate_loss)(log_ratios, jnp.zeros(3), gains, 0.2)
+    np.testing.assert_allclose(gradient, [0, 0, -1])
+
+
 def test_a2c_and_value_losses():
     log_probs, gains = jnp.array([-1.0, -2]), jnp.array([3.0, -1])
     assert losses.policy_gradient_loss(log_probs, gains) == pytest.approx((3 - 2) / 2)
