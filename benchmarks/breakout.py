@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import genegate
-from genegate.reporting.charts import Line, line_chart
+from genegate.reporting.charts import Line, line_chart, side_by_side
 
 HERE = Path(__file__).parent
 COLUMNS = ["steps", "score", "generation", "elite_changes"]
@@ -43,7 +43,7 @@ def plot():
         rows = np.genfromtxt(HERE / f"results/breakout-{algo}.csv", delimiter=",", names=True)
         lines.append(Line(algo.upper(), rows["steps"], rows["score"], colour))
     chart = line_chart("Breakout: raw score of the last 20 games", "steps", lines)
-    (HERE.parent / "docs/breakout.svg").write_text(chart)
+    (HERE.parent / "docs/breakout.svg").write_text(side_by_side([chart]))
 
 
 if __name__ == "__main__":

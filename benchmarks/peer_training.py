@@ -58,6 +58,22 @@ def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False, **se
     )
 
 
+class Curve(BaseCallback):
+    """The time, and the mean of the last 20 episodes, after every tenth rollout."""
+
+    def __init__(self):
+        super().__init__()
+        self.points = []
+
+    def _on_rollout_end(self):
+        if self.n_calls % (10 * self.model.n_steps) == 0:
+            scores = [episode["r"] for episode in self.model.ep_info_buffer][-20:]
+            self.points.append((time.time(), float(sum(scores)) / len(scores)))
+
+    def _on_step(self):
+        return True
+
+
 def default_ppo(env, seed):
     """1M steps with normalisation, on one thread, then 10 deterministic episodes."""
     from stable_baselines3 import PPO
@@ -65,9 +81,10 @@ def default_ppo(env, seed):
 
     torch.set_num_threads(1)
     envs = VecNormalize(make_vec_env(env, seed=seed))
-    model = PPO("MlpPolicy", envs, seed=seed, device="cpu").learn(10**6)
+    model = PPO("MlpPolicy", envs, seed=seed, device="cpu").learn(10**6, curve := Curve())
     trained, envs.training = time.time(), False
-    return {"trained": trained, "score": float(evaluate_policy(model, envs, 10)[0])}
+    score = float(evaluate_policy(model, envs, 10)[0])
+    return {"trained": trained, "score": score, "curve": curve.points}
 
 
 def evaluate(env, episodes):

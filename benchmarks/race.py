@@ -1,12 +1,11 @@
 """How much sooner `genegate train` reaches the final score of Stable-Baselines3's default PPO.
 
-    python benchmarks/race.py
+    python benchmarks/race.py   # prints the table, and draws docs/race.svg
 
-SB3's runs take minutes, so each is kept in `benchmarks/results/sb3.csv`. Its seconds hold only
+SB3's runs take minutes, so each is kept in `benchmarks/results/sb3.jsonl`. Its seconds hold only
 for one machine: delete the file on another.
 """
 
-import csv
 import json
 import os
 import statistics
@@ -17,25 +16,34 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
+import numpy as np
 from harness import HERE, run, table
 
+import genegate
+from genegate.reporting.charts import Line, line_chart, side_by_side
+
 ENVS, SEEDS, OUR_SEEDS = ["HalfCheetah-v5", "Hopper-v5", "Swimmer-v5"], 1, 3
-THEIRS = HERE / "results/sb3.csv"
+THEIRS = HERE / "results/sb3.jsonl"
 
 
 def their_runs():
-    if not THEIRS.exists():
-        THEIRS.write_text("env,seed,seconds,score\n")
+    THEIRS.touch()
 
     def rows():
-        return list(csv.DictReader(THEIRS.read_text().splitlines()))
+        return [json.loads(line) for line in THEIRS.read_text().splitlines()]
 
     def train(env, seed):
-        if not any((row["env"], row["seed"]) == (env, str(seed)) for row in rows()):
+        if not any((row["env"], row["seed"]) == (env, seed) for row in rows()):
             result = run("peer_training.default_ppo", env=env, seed=seed)
-            seconds = result["trained"] - result["started"]
+            row = {
+                "env": env,
+                "seed": seed,
+                "seconds": round(result["trained"] - result["started"], 1),
+                "score": round(result["score"], 1),
+                "curve": [(round(t - result["started"]), round(y)) for t, y in result["curve"]],
+            }
             with THEIRS.open("a") as file:
-                print(env, seed, f"{seconds:.1f}", f"{result['score']:.1f}", sep=",", file=file)
+                print(json.dumps(row), file=file)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:  # each needs one core
         list(threads.map(lambda job: train(*job), product(ENVS, range(SEEDS))))
@@ -60,7 +68,7 @@ def our_seconds(env, seed, target):
 
 def row(env, runs):
     theirs, target = (
-        statistics.fmean(float(each[name]) for each in runs if each["env"] == env)
+        statistics.fmean(each[name] for each in runs if each["env"] == env)
         for name in ("seconds", "score")
     )
     ours = sorted(our_seconds(env, seed, target) for seed in range(OUR_SEEDS))
@@ -74,7 +82,18 @@ def row(env, runs):
     )
 
 
+def chart(theirs):
+    records = []
+    genegate.train(theirs["env"], seed=theirs["seed"], progress=records.append)
+    ours = [(each["seconds"], each["score"]) for each in records[::10] if each["score"]]
+    curves = {"genegate": ours, "Stable-Baselines3": theirs["curve"]}
+    lines = [Line(name, *np.transpose(curves[name]), i) for i, name in enumerate(curves)]
+    return line_chart(f"{theirs['env']}: training score over 1M steps", "seconds", lines)
+
+
 if __name__ == "__main__":
     runs = their_runs()
     header = ["Task", "SB3's final score", "Its seconds", "genegate's seconds", "Times sooner"]
     table(header, (row(env, runs) for env in ENVS))
+    first = [next(each for each in runs if each["env"] == env) for env in ENVS[:2]]
+    (HERE.parent / "docs/race.svg").write_text(side_by_side([*map(chart, first)]))
