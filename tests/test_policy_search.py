@@ -89,7 +89,7 @@ def test_any_algorithm_improves_a_saved_policy(first, then):
     assert not after.kept_init
 
 
-@pytest.mark.parametrize("ruin", ["--algo ars --sigma 100", "--algo ppo --learning-rate 0.2"])
+@pytest.mark.parametrize("ruin", ["--algo ars --sigma 100", "--algo ppo --learning-rate 5"])
 def test_training_that_ruins_a_saved_policy_hands_it_back(cli, ruin):
     good = genegate.train(Aim, "cma-es", steps=20_000, workers=1, out="good")
     words = ["--init", "good", "--steps", 5000, "--workers", 1, "--out", "bad", "--json"]

@@ -112,7 +112,7 @@ def test_the_run_folder():
     run = genegate.train("CartPole-v1", steps=30_000, out="a/run", workers=1)
     config = tomllib.loads(Path("a/run/config.toml").read_text())
     assert (config["format"], config["env"], config["algo"]) == (1, "CartPole-v1", "g2ppo")
-    assert (config["steps"], config["mutation"]) == (30_000, 0.03)
+    assert (config["steps"], config["mutation"]) == (30_000, 0.01)
     assert config["versions"]["gymnasium"] == gymnasium.__version__
     rows = list(csv.DictReader(Path("a/run/metrics.csv").read_text().splitlines()))
     assert int(rows[-1]["steps"]) == run.steps

@@ -6,6 +6,7 @@ from tiny_envs import Aim, Harvest
 
 import genegate
 from genegate.learners.trend import Trend
+from genegate.runs.records import runs_under
 
 SHORT_SIGHTED = {"steps": 30_000, "horizon": 32, "gamma": 0.0, "workers": 1}
 
@@ -49,6 +50,12 @@ def test_evolution_finds_what_the_discount_hides(algo):
     assert genegate.train(Harvest, algo, progress=records.append, **SHORT_SIGHTED).score == 60
     assert records[-1]["evolved_score"] == 60
     assert genegate.train(Harvest, algo, output_search=False, **SHORT_SIGHTED).score < 45
+
+
+def test_a_report_follows_the_evolved_policy_and_still_finds_the_genes():
+    (record,) = runs_under(genegate.train(Harvest, "g2ac", out="run", **SHORT_SIGHTED).path)
+    assert record.columns["score"][-1] == 60
+    assert record.genes().shape == (8, 64)
 
 
 def test_every_step_of_evolution_is_charged_to_the_budget():

@@ -78,12 +78,15 @@ class RunRecord:
                         columns[name] = np.array([float(cell or "nan") for cell in cells])
         except (OSError, ValueError, csv.Error) as cause:
             raise InputError(f"cannot read {path}: {cause}") from None
+        if "evolved_score" in columns:  # the run keeps that policy, whatever it plays meanwhile
+            columns["score"] = np.fmax(columns["score"], columns["evolved_score"])
         return columns
 
     def genes(self) -> np.ndarray | None:
         """A gated run's latest population [individuals, genes]."""
         state = read_if_whole(self.path / NEWEST) or read_if_whole(self.path / PREVIOUS)
-        phases = state and state["loop"] and state["loop"]["trainer"].get("phases")
+        trainer = state["loop"]["trainer"] if state and state["loop"] else {}
+        phases = trainer.get("gradient", trainer).get("phases")
         return phases["population"] if phases else None
 
 

@@ -16,6 +16,7 @@ from genegate.reporting.page import Section
 from genegate.reporting.tables import Table
 from genegate.rollout.steps import Ending
 from genegate.settings.gradient import GatedSettings
+from genegate.settings.presets import PLAIN_GATES
 from genegate.studies.study import Findings, Request
 
 PEAKS = np.array([[1.2, 1.1], [0.0, 0.0], [-1.3, 1.0], [-1.1, -1.2], [1.3, -1.0]])
@@ -43,7 +44,7 @@ def bumps(points: np.ndarray) -> np.ndarray:
 
 def climb(seed: int, reach: float, learner: str) -> Climb:
     """All three learners of a seed start from the same weights and gates."""
-    settings = GatedSettings(seed=seed, elite_steps=_STEPS - 1, ga_episodes=1)
+    settings = GatedSettings(seed=seed, elite_steps=_STEPS - 1, ga_episodes=1, **PLAIN_GATES)
     phases, rng = GatedPhases(settings, _GENES, episode_limit=1), np.random.default_rng(seed)
     differing_genes = 2 * settings.open_probability * (1 - settings.open_probability) * _GENES
     weights, gates = rng.normal(0, reach / np.sqrt(differing_genes), (_GENES, 2)), phases.population
