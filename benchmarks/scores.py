@@ -112,7 +112,10 @@ def run_missing(suite, path):
 def print_table(suite, rows):
     def cell(env, algo):
         scores = [float(r["score"]) for r in rows if (r["env"], r["algo"]) == (env, algo)]
-        return f"{statistics.fmean(scores):,.0f} ({min(scores):,.0f} to {max(scores):,.0f})"
+        style = "z,.0f" if max(map(abs, scores)) >= 10 else "z.1f"
+        return (
+            f"{statistics.fmean(scores):{style}} ({min(scores):{style}} to {max(scores):{style}})"
+        )
 
     print("| Task |", " | ".join(f"`{algo}`" for algo in suite.algos), "|")
     print("|---" * (len(suite.algos) + 1) + "|")
