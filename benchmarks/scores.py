@@ -34,25 +34,28 @@ TUNED_ON = ["Swimmer-v5", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"
 TUNED_ON += ["LunarLander-v3", "Pendulum-v1", "MountainCarContinuous-v0"]
 UNTUNED = ["Acrobot-v1", "InvertedDoublePendulum-v5", "Reacher-v5", "Taxi-v4", "FrozenLake8x8-v1"]
 AS_IF_NARROW = {"input_decay": 0, "epochs": 10, "gamma": 0.995, "gae_lambda": 0.95}
+PARTS = {
+    "ppo": {},
+    "input_gain=1": {"input_gain": 1},
+    "input_decay=0": {"input_decay": 0},
+    "log_std_rate=1": {"log_std_rate": 1},
+    "critic_activation=tanh": {"critic_activation": "tanh"},
+    "preset": {"preset": "g2n-mujoco"},
+    "gates": {"algo": "g2ppo", "output_search": False},
+    "paper's gates": {"algo": "g2ppo", **PLAIN_GATES},
+}
 SUITES = {
     "defaults": Suite(TUNED_ON, {"g2ppo": {}, "ppo": {}}, seeds=3),
     "untuned": Suite(UNTUNED, {algo: {"steps": 300_000} for algo in ("g2ppo", "ppo")}, seeds=3),
     "parts": Suite(
         ["HalfCheetah-v5"],
-        {
-            name: {"algo": "ppo", "steps": 300_000, **settings}
-            for name, settings in {
-                "ppo": {},
-                "input_gain=1": {"input_gain": 1},
-                "input_decay=0": {"input_decay": 0},
-                "log_std_rate=1": {"log_std_rate": 1},
-                "critic_activation=tanh": {"critic_activation": "tanh"},
-                "preset": {"preset": "g2n-mujoco"},
-                "gates": {"algo": "g2ppo", "output_search": False},
-                "paper's gates": {"algo": "g2ppo", **PLAIN_GATES},
-            }.items()
-        },
+        {name: {"algo": "ppo", "steps": 300_000, **change} for name, change in PARTS.items()},
         seeds=4,
+    ),
+    "parts-long": Suite(
+        ["HalfCheetah-v5"],
+        {name: {"algo": "ppo", **PARTS[name]} for name in [*PARTS][2:5]},
+        seeds=3,
     ),
     "wide": Suite(
         ["Ant-v5"],
