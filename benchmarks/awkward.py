@@ -8,7 +8,10 @@ from gymnasium import spaces
 
 
 class Noise(gymnasium.Env):
-    """Episodes last `length` steps or, if `uneven`, one in ten does and the rest last 5."""
+    """Episodes last `length` steps or, if `uneven`, one in ten does and the rest last 5.
+
+    A step takes `seconds` of a core's work.
+    """
 
     action_space = spaces.Box(-1, 1, (2,))
 
@@ -22,8 +25,8 @@ class Noise(gymnasium.Env):
         return self._observe(), {}
 
     def step(self, action):
-        until = time.perf_counter() + self.seconds
-        while time.perf_counter() < until:
+        until = time.process_time() + self.seconds
+        while time.process_time() < until:
             pass
         self.left -= 1
         return self._observe(), float(action[0]), self.left == 0, False, {}

@@ -69,7 +69,7 @@ def sizes():
         layouts = LAYOUTS[:: 2 if 1 < actors < 100 else 3]
         rival = sb3("ppo", env, layouts=layouts, seconds=1, actors=actors, **same)
         result = ours(env, algo, 2, actors=actors, horizon=horizon)
-        name, memory = f"{env}, {actors} actors", f"{result['megabytes']:,.0f}"
+        name, memory = f"{env} x {actors}", f"{result['megabytes']:,.0f}"
         return name, *rates(result, rival, bare(env)), lead(result, rival), memory
 
     def rows():

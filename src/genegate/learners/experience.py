@@ -13,6 +13,8 @@ from genegate.rollout.arena import Arena
 from genegate.rollout.steps import Ending, Horizon
 from genegate.state import Stateful
 
+_VALUES_IN_THE_CACHE = 2**16  # normalising makes several passes, in double precision
+
 
 class Experience(NamedTuple):
     """Arrays are [steps, actors, ...]."""
@@ -53,7 +55,10 @@ def collected_from(horizon: Horizon, moments: Moments | None, raw: np.ndarray | 
         seen = horizon.observations[:-1].reshape(-1, len(moments.mean))
         moments = moments.merge(Moments.of(seen))
     normalise = Normaliser(moments, raw)
-    inputs = normalise(horizon.observations)
+    inputs = np.empty(horizon.observations.shape, np.float32)
+    block = max(1, _VALUES_IN_THE_CACHE // inputs[0].size)
+    for start in range(0, len(inputs), block):
+        inputs[start : start + block] = normalise(horizon.observations[start : start + block])
     next_inputs = inputs[1:].copy()
     for ending in horizon.endings:
         if ending.final_observation is not None:
