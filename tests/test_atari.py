@@ -9,9 +9,9 @@ import pytest
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 import genegate
+from genegate.envs.atari import Game, Games
+from genegate.envs.sources import env_source
 from genegate.policy.screens import Screens
-from genegate.rollout.atari import Game, Games
-from genegate.rollout.environments import env_source
 
 gymnasium.register_envs(ale_py)
 FIRE = 1

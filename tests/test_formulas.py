@@ -10,8 +10,8 @@ from gymnasium import spaces
 
 from genegate.learners import losses
 from genegate.learners.advantages import RewardScale, generalised_advantages, scaled_rewards
-from genegate.policy.actions import ActionCodec
-from genegate.policy.normaliser import Moments, Normaliser
+from genegate.networks.actions import ActionCodec
+from genegate.networks.normaliser import Moments, Normaliser
 
 
 def column(*values):

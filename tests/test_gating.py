@@ -5,9 +5,9 @@ import pytest
 from tiny_envs import Counter, Echo
 
 import genegate
+from genegate.envs.steps import Ending
 from genegate.evolution.chromosomes import next_generation, random_population
 from genegate.learners.gating import FitnessTable, GatedPhases, PhaseLengths
-from genegate.rollout.steps import Ending
 from genegate.settings.algorithms import train_settings
 from genegate.settings.presets import PLAIN_GATES
 

@@ -8,17 +8,17 @@ from gymnasium.wrappers import TransformObservation
 from tiny_envs import Aim, Counter, Echo, Treadmill
 
 import genegate
+from genegate.collect.horizons import Actors
+from genegate.envs.lanes import Lane
+from genegate.envs.sources import env_source
 from genegate.jobs.train import planned
 from genegate.learners import actor_critic
 from genegate.learners.actor_critic import ActorCritic
 from genegate.learners.experience import collected_from
 from genegate.learners.setup import fresh_policy
 from genegate.learners.update import Update
-from genegate.policy.network import Network
-from genegate.policy.policy import Blueprint
-from genegate.rollout.environments import env_source
-from genegate.rollout.horizons import Actors
-from genegate.rollout.lanes import Lane
+from genegate.networks.network import Network
+from genegate.networks.spec import PolicySpec
 from genegate.settings.algorithms import train_settings
 
 GRADIENT_ALGORITHMS = ["ppo", "a2c", "g2ppo", "g2ac"]
@@ -30,11 +30,11 @@ class Bench:
     def __init__(self, build, algo, **given):
         settings, facts = train_settings(algo, None, given), env_source(build).probe()
         policy, self.steps = fresh_policy(facts, settings), settings.horizon
-        self.network, self.start = policy.blueprint.network, policy.parameters
-        critic = Network.of(policy.blueprint.observations.size, settings.hidden, 1)
-        self.learner = ActorCritic(Update(policy.blueprint, critic, settings), self.start)
+        self.network, self.start = policy.spec.network, policy.parameters
+        critic = Network.of(policy.spec.observations.size, settings.hidden, 1)
+        self.learner = ActorCritic(Update(policy.spec, critic, settings), self.start)
         self.actors = Actors(
-            lambda: Lane(build(), policy.blueprint, None), False, 0, range(settings.actors)
+            lambda: Lane(build(), policy.spec, None), False, 0, range(settings.actors)
         )
 
     def play(self, parameters):
@@ -175,7 +175,7 @@ def test_divergence_is_reported():
 
 def test_numpy_and_jax_run_the_same_network():
     box = spaces.Box(-1, 1, (5,))
-    network, rng = Blueprint.of(box, box, (7, 6), True).network, np.random.default_rng(0)
+    network, rng = PolicySpec.of(box, box, (7, 6), True).network, np.random.default_rng(0)
     weights, x = rng.normal(size=network.size).astype("f"), rng.normal(size=(3, 5)).astype("f")
     gate = rng.random(6) < 0.5
     ours, theirs = (

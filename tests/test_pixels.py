@@ -8,15 +8,15 @@ from gymnasium import spaces
 from tiny_envs import Spot
 
 import genegate
+from genegate.collect.arena import Arena
+from genegate.envs.sources import env_source
 from genegate.learners.pixels import PixelCollector
 from genegate.learners.setup import fresh_policy
 from genegate.learners.trunk import Trunk
-from genegate.policy.images import pixels_of
-from genegate.policy.layers import Conv
-from genegate.policy.network import Network
-from genegate.policy.policy import Forward
-from genegate.rollout.arena import Arena
-from genegate.rollout.environments import env_source
+from genegate.networks.images import pixels_of
+from genegate.networks.layers import Conv
+from genegate.networks.network import Network
+from genegate.networks.spec import Forward
 from genegate.settings.algorithms import train_settings
 
 
@@ -98,16 +98,16 @@ def test_recalled_activations_give_the_gradient_of_a_fresh_pass(on_cpu):
 def test_each_actor_acts_under_its_own_gate_and_time_limits_bootstrap_from_the_last_frame():
     source, settings = env_source(Spot), train_settings("g2ac", None, {"actors": 6, "horizon": 7})
     policy = fresh_policy(source.probe(), settings)
-    network, parameters = policy.blueprint.network, policy.parameters
+    network, parameters = policy.spec.network, policy.parameters
     trunk, gates = Trunk(network, True), np.random.default_rng(0).random((6, 64)) < 0.5
     parameters = parameters._replace(weights=parameters.weights * 5)
-    policy.blueprint.actions.noise = lambda rng, rows, log_std: np.zeros((rows, 2), "f")
-    with Arena(source, policy.blueprint, source.probe(), 1) as arena:
-        collector = PixelCollector(arena.stepper(6, 0), policy.blueprint, trunk, settings)
+    policy.spec.actions.noise = lambda rng, rows, log_std: np.zeros((rows, 2), "f")
+    with Arena(source, policy.spec, source.probe(), 1) as arena:
+        collector = PixelCollector(arena.stepper(6, 0), policy.spec, trunk, settings)
         experience, _, _, endings = collector.collect(parameters, gates)
     frames = np.asarray(experience.inputs.frames)
     assert frames.dtype == np.uint8
-    expected = Forward(policy.blueprint, parameters._replace(gate=gates), 6)(frames[2])
+    expected = Forward(policy.spec, parameters._replace(gate=gates), 6)(frames[2])
     np.testing.assert_allclose(experience.samples[2], expected, atol=1e-3)
     last_frames = np.array([ending.final_observation for ending in endings])
     assert (last_frames != frames[5]).any()
@@ -130,5 +130,5 @@ def test_each_actor_acts_under_its_own_gate_and_time_limits_bootstrap_from_the_l
 )
 def test_a_tiny_image_task_is_learnt(algo, image, workers):
     run = genegate.train(Spot, algo, env_kwargs=image, steps=8000, workers=workers, out="run")
-    assert run.policy.blueprint.network.convolutional
+    assert run.policy.spec.network.convolutional
     assert run.score == genegate.evaluate("run", Spot, env_kwargs=image).mean == 5

@@ -9,8 +9,9 @@ import safetensors.numpy
 from gymnasium import spaces
 
 import genegate
-from genegate.policy.normaliser import Moments
-from genegate.policy.policy import Blueprint, Forward, Origin, Parameters, Policy
+from genegate.networks.normaliser import Moments
+from genegate.networks.spec import Forward, Parameters, PolicySpec
+from genegate.policy.policy import Origin, Policy
 from genegate.policy.storage import policy_bytes
 
 SPACES = [
@@ -24,18 +25,18 @@ SPACES = [
 
 
 def random_policy(observation_space=SPACES[1], action_space=SPACES[0], origin=None):
-    rng, blueprint = (
+    rng, spec = (
         np.random.default_rng(0),
-        Blueprint.of(observation_space, action_space, (9, 8), True),
+        PolicySpec.of(observation_space, action_space, (9, 8), True),
     )
-    size = blueprint.observations.size
+    size = spec.observations.size
     parameters = Parameters(
-        rng.normal(size=blueprint.network.size).astype("f"),
-        np.zeros(blueprint.actions.spreads, "f"),
+        rng.normal(size=spec.network.size).astype("f"),
+        np.zeros(spec.actions.log_std_size, "f"),
         rng.random(8) < 0.7,
         Moments(10.0, rng.normal(size=size), rng.random(size)),
     )
-    return Policy(blueprint, parameters, origin)
+    return Policy(spec, parameters, origin)
 
 
 def saved(policy):
@@ -68,9 +69,9 @@ def test_actions_are_legal_and_the_same_after_loading(observation_space, action_
 def test_a_rows_outputs_do_not_depend_on_the_rows_beside_it():
     policy = random_policy(spaces.Box(-1, 1, (37,)), spaces.Box(-1, 1, (6,)))
     rows = np.random.default_rng(0).normal(size=(8, 37)).astype("f")
-    blueprint, parameters = policy.blueprint, policy.parameters
-    alone = [Forward(blueprint, parameters, 1)(row[None])[0] for row in rows]
-    np.testing.assert_array_equal(Forward(blueprint, parameters, 8)(rows), alone)
+    spec, parameters = policy.spec, policy.parameters
+    alone = [Forward(spec, parameters, 1)(row[None])[0] for row in rows]
+    np.testing.assert_array_equal(Forward(spec, parameters, 8)(rows), alone)
 
 
 def test_a_mask_rules_actions_out():

@@ -85,7 +85,7 @@ def test_any_algorithm_improves_a_saved_policy(first, then):
     before = genegate.train(Aim, first, steps=500, workers=1, out="before")
     after = genegate.train(Aim, then, init="before", steps=40_000, workers=1)
     assert after.score > before.score / 2
-    assert after.policy.blueprint.network == before.policy.blueprint.network
+    assert after.policy.spec.network == before.policy.spec.network
     assert not after.kept_init
 
 

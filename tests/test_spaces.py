@@ -14,9 +14,10 @@ import pytest
 from gymnasium import spaces
 
 import genegate
-from genegate.policy.normaliser import Moments
-from genegate.policy.policy import Blueprint, Parameters, Policy
-from genegate.policy.spaces import choices, leaves
+from genegate.networks.normaliser import Moments
+from genegate.networks.spaces import choices, leaves
+from genegate.networks.spec import Parameters, PolicySpec
+from genegate.policy.policy import Policy
 from genegate.policy.storage import policy_bytes
 
 KEYS = ["b", "a", "it's", 'x"\n$y', "{0}", "a.b"]
@@ -60,20 +61,20 @@ def random_space(rng, images, depth=2):
 def random_policy(rng):
     seen, acted = random_space(rng, images=True), random_space(rng, images=False)
     hidden = [(), (7,), (9, 7)][rng.integers(3)]
-    blueprint = Blueprint.of(seen, acted, hidden, True, bool(hidden) and rng.random() < 0.4)
-    codec, network = blueprint.observations, blueprint.network
+    spec = PolicySpec.of(seen, acted, hidden, True, bool(hidden) and rng.random() < 0.4)
+    codec, network = spec.observations, spec.network
     seen.seed(0)
     rows = np.empty((20, codec.size), codec.dtype)
     for row in rows:
         codec.write(seen.sample(), row)
     parameters = Parameters(
         network.initial(rng, 1.0),
-        np.zeros(blueprint.actions.spreads, "f"),
+        np.zeros(spec.actions.log_std_size, "f"),
         rng.random(network.genes) < 0.8 if hidden else None,
         Moments.of(rows) if codec.continuous else None,
     )
-    masked = len(blueprint.actions.mask_columns) > 0 and rng.random() < 0.5
-    return Policy(replace(blueprint, masked=bool(masked)), parameters)
+    masked = len(spec.actions.mask_columns) > 0 and rng.random() < 0.5
+    return Policy(replace(spec, masked=bool(masked)), parameters)
 
 
 def by_leaf(space, value):
@@ -120,7 +121,7 @@ def test_actions_are_legal_and_every_export_acts_as_the_policy_does(seed):
     state = [np.zeros((1, port.shape[1]), "f") for port in inputs if port.name == "state"]
     for _ in range(8):
         observation = seen.sample()
-        flags = random_mask(rng, acted) if policy.blueprint.masked else []
+        flags = random_mask(rng, acted) if policy.spec.masked else []
         mask = np.concatenate(flags) if flags else None
         action, exported = policy.act(observation, mask), module["act"](observation, mask)
         for each in (action, exported, explorer.act(observation, mask, deterministic=False)):
@@ -264,8 +265,8 @@ def test_a_mask_may_be_nested_like_the_space():
     space = spaces.Dict(
         {"gear": spaces.MultiDiscrete([2, 3]), "horn": spaces.Discrete(2), "push": KINDS["box"][0]}
     )
-    blueprint = Blueprint.of(spaces.Discrete(1), space, (), True)
-    policy = Policy(blueprint, Parameters(np.zeros(18, "f"), np.zeros(2, "f"), None, None))
+    spec = PolicySpec.of(spaces.Discrete(1), space, (), True)
+    policy = Policy(spec, Parameters(np.zeros(18, "f"), np.zeros(2, "f"), None, None))
     genegate.export(policy, numpy="exported.py")
     for act in (policy.act, runpy.run_path("exported.py")["act"]):
         action = act(0, {"gear": ([0, 1], np.array([0, 0, 1]))})

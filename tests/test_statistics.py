@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from genegate.reporting import statistics
-from genegate.reporting.verdict import judge
+from genegate.reporting.verdict import rank
 
 SHAPES = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -62,7 +62,7 @@ def test_the_interval_covers_the_truth(seeds):
 def test_an_algorithm_rarely_beats_itself(shape, seeds, names):
     rng = np.random.default_rng(0)
     trials = ([{name: SHAPES[shape](rng, seeds) for name in names}] for _ in range(1000))
-    assert np.mean([judge(scores)[0] is not None for scores in trials]) <= statistics.ERROR_RATE
+    assert np.mean([rank(scores)[0] is not None for scores in trials]) <= statistics.ERROR_RATE
 
 
 @pytest.mark.parametrize(
@@ -81,4 +81,4 @@ def test_an_algorithm_rarely_beats_itself(shape, seeds, names):
     ],
 )
 def test_the_summary(scores, summary):
-    assert judge([scores])[1] == summary
+    assert rank([scores])[1] == summary

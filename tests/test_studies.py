@@ -10,7 +10,7 @@ from helpers import table
 from scipy import stats
 
 import genegate
-from genegate.policy.layers import LSTM
+from genegate.networks.layers import LSTM
 from genegate.studies import channel, toy
 from genegate.studies.claims import Gain
 from genegate.studies.coding import hamming_codebook

@@ -14,8 +14,8 @@ from helpers import live_workers, tensorboard_events
 from tiny_envs import Aim, Counter, Echo
 
 import genegate
-from genegate.rollout.env_args import format_env_args, parse_env_args
-from genegate.workers.sites import LOCAL
+from genegate.envs.arguments import format_env_args, parse_env_args
+from genegate.workers.backends import LOCAL
 
 
 def python(code):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from genegate.errors import Error, InputError, RunError
 
 if TYPE_CHECKING:
+    from genegate.collect.episodes import Evaluation
     from genegate.evolution.ranges import Int, Log
     from genegate.evolution.strategy import Strategy
     from genegate.jobs.compare import Comparison, compare
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from genegate.jobs.resume import resume
     from genegate.jobs.train import train
     from genegate.policy.policy import Policy
-    from genegate.rollout.episodes import Evaluation
     from genegate.studies.reproduce import reproduce
 
 __version__ = "0.1.0"
@@ -58,7 +58,7 @@ _NAMES_IN = {
     "jobs.resume": ("resume",),
     "jobs.train": ("train",),
     "policy.policy": ("Policy",),
-    "rollout.episodes": ("Evaluation",),
+    "collect.episodes": ("Evaluation",),
     "studies.reproduce": ("reproduce",),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}

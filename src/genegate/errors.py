@@ -11,12 +11,12 @@ class Error(Exception):
     """The base of every error that genegate raises."""
 
     @classmethod
-    def caused_by(cls, cause: BaseException, culprit: str) -> Self:
+    def caused_by(cls, cause: BaseException, label: str) -> Self:
         """Report an exception from a user's code.
 
         Its traceback goes along as a note, which survives the trip from a worker process.
         """
-        error = cls(f"{culprit} raised {type(cause).__name__}: {cause}")
+        error = cls(f"{label} raised {type(cause).__name__}: {cause}")
         frames, package = cause.__traceback__, str(Path(__file__).parent)
         while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(package):
             frames = frames.tb_next

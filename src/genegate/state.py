@@ -1,5 +1,6 @@
 """What a checkpoint keeps of an object: plain data and arrays, never a pickle."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,30 +8,32 @@ import numpy as np
 State = dict[str, Any]
 
 
+def keys(**attribute_by_key: str) -> Mapping[str, str]:
+    """Declares a checkpoint's keys. They are part of its format; the attributes' names are not."""
+    return attribute_by_key
+
+
 class Stateful:
-    """Keeps the attributes that `KEPT` names.
+    """Saves and restores the attributes that `CHECKPOINT` declares."""
 
-    Those names, less a leading underscore, are part of the checkpoint's format.
-    """
-
-    KEPT: ClassVar[tuple[str, ...]] = ()
+    CHECKPOINT: ClassVar[Mapping[str, str]] = {}
 
     def state(self) -> State:
         state = {}
-        for name in self.KEPT:
-            value = getattr(self, name)
+        for key, attribute in self.CHECKPOINT.items():
+            value = getattr(self, attribute)
             if isinstance(value, np.random.Generator):
                 value = value.bit_generator.state
-            state[name.lstrip("_")] = value.state() if isinstance(value, Stateful) else value
+            state[key] = value.state() if isinstance(value, Stateful) else value
         return state
 
     def restore(self, state: State) -> None:
         """Continue from `state`, on an object that was built as the saved one was."""
-        for name in self.KEPT:
-            current, saved = getattr(self, name), state[name.lstrip("_")]
+        for key, attribute in self.CHECKPOINT.items():
+            current = getattr(self, attribute)
             if isinstance(current, np.random.Generator):
-                current.bit_generator.state = saved
+                current.bit_generator.state = state[key]
             elif isinstance(current, Stateful):
-                current.restore(saved)
+                current.restore(state[key])
             else:
-                setattr(self, name, saved)
+                setattr(self, attribute, state[key])

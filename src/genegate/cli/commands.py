@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import genegate
 from genegate.cli.options import compare_arguments, minimize_arguments, train_arguments
+from genegate.envs.arguments import parse_env_args
 from genegate.reporting.progress import clock, number
-from genegate.rollout.env_args import parse_env_args
 from genegate.runs.files import CONFIG_FILE, POLICY_FILE, slug
 
 

@@ -4,9 +4,9 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+from genegate.envs.arguments import parse_env_args
 from genegate.errors import InputError, unknown_name
 from genegate.evolution.ranges import Int, Log, Range
-from genegate.rollout.env_args import parse_env_args
 from genegate.runs.files import slug, unused_folder
 from genegate.settings.algorithms import DEFAULT_ALGORITHM, MINIMIZE, TRAIN, Catalogue
 from genegate.settings.config import read_toml

@@ -14,7 +14,7 @@ from genegate.evolution.populations import Perturbed
 from genegate.evolution.schedules import SigmaSchedule
 from genegate.evolution.strategy import Strategy
 from genegate.evolution.weighting import failures_last
-from genegate.state import Stateful
+from genegate.state import Stateful, keys
 
 
 class Move(Stateful, ABC):
@@ -49,7 +49,7 @@ class KeepBest(Move):
 
 
 class WeightedStep(Move):
-    KEPT = ("_optimiser",)
+    CHECKPOINT = keys(optimiser="_optimiser")
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class WeightedStep(Move):
 class Adam(Stateful):
     """In NumPy, because Optax would bring JAX into every `minimize`."""
 
-    KEPT = ("_mean", "_square", "_steps")
+    CHECKPOINT = keys(mean="_mean", square="_square", steps="_steps")
 
     def __init__(self, dimensions: int) -> None:
         self._mean, self._square = np.zeros((2, dimensions))
@@ -98,7 +98,16 @@ class Adam(Stateful):
 
 
 class GaussianES(Strategy):
-    KEPT = ("generation", "evaluations", "centre", "sigma", "_rng", "_move", "_schedule", "_loss")
+    CHECKPOINT = keys(
+        generation="generation",
+        evaluations="evaluations",
+        centre="centre",
+        sigma="sigma",
+        rng="_rng",
+        move="_move",
+        schedule="_schedule",
+        loss="_loss",
+    )
 
     def __init__(
         self,

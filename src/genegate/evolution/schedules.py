@@ -10,7 +10,7 @@ import numpy as np
 from genegate.errors import InputError
 from genegate.settings.schedule import parse_schedule
 from genegate.settings.strategies import Schedule
-from genegate.state import Stateful
+from genegate.state import Stateful, keys
 
 _FLOOR = 1e-8  # h3 and h4 reach zero, where every candidate would be the centre
 
@@ -37,7 +37,7 @@ class SigmaSchedule(Stateful):
     whose losses differed. On raw losses h1 and h2 saturate, and depend on the objective's units.
     """
 
-    KEPT = ("_reference", "_f")
+    CHECKPOINT = keys(reference="_reference", f="_f")
 
     def __init__(self, schedule: str | Schedule, raw: bool) -> None:
         self._schedule = schedule if callable(schedule) else schedule_of(schedule)

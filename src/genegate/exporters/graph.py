@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genegate.policy.actions import ILLEGAL, Head
-from genegate.policy.distributions import Gaussian
-from genegate.policy.layers import LSTM, Conv, Dense, Layer, Part, Pixels
-from genegate.policy.normaliser import Normaliser
-from genegate.policy.observations import Field
+from genegate.networks.actions import ILLEGAL, Head
+from genegate.networks.distributions import Gaussian
+from genegate.networks.layers import LSTM, Conv, Dense, Layer, Part, Pixels
+from genegate.networks.normaliser import Normaliser
+from genegate.networks.observations import Field
+from genegate.networks.spaces import Path, choices
 from genegate.policy.policy import Policy
-from genegate.policy.spaces import Path, choices
 
 MASK, STATE, NEXT_STATE = "mask", "state", "next_state"
 
@@ -75,8 +75,8 @@ class Graph:
 
 def graph_of(policy: Policy, masked: bool) -> Graph:
     """If `masked`, it takes a flag for each option of the discrete actions."""
-    g, blueprint, parameters = Graph(), policy.blueprint, policy.parameters
-    observations, actions, network = blueprint.observations, blueprint.actions, blueprint.network
+    g, spec, parameters = Graph(), policy.spec, policy.parameters
+    observations, actions, network = spec.observations, spec.actions, spec.network
     x = g.joined([_read(g, each) for each in observations.fields])
     normaliser = Normaliser(parameters.moments, observations.raw)
     if normaliser.mean is not None:
@@ -92,7 +92,7 @@ def graph_of(policy: Policy, masked: bool) -> Graph:
     state, g.outputs = g.outputs, []  # actions come first
     for head in actions.heads:
         outputs = g.columns(x, head.columns.start, head.columns.stop)
-        if mask and not head.distribution.spreads:
+        if mask and not head.distribution.log_std_size:
             first = int(actions.mask_columns.searchsorted(head.columns.start))
             legal = g.columns(mask, first, first + head.distribution.size)
             outputs = g("Where", legal, outputs, np.float32(ILLEGAL))
@@ -131,10 +131,10 @@ def _layer(g: Graph, layer: Layer, tensors: dict[str, np.ndarray], x: str) -> st
             both = g.joined([x, g.columns(state, 0, units)])
             sums = g("Add", g("MatMul", both, tensors["weight"]), tensors["bias"])
             *gates, new = (g.columns(sums, i * units, (i + 1) * units) for i in range(4))
-            admit, keep, show = (g("Sigmoid", gate) for gate in gates)
-            kept = g("Mul", keep, g.columns(state, units, 2 * units))
-            cell = g("Add", kept, g("Mul", admit, g("Tanh", new)))
-            x = g("Mul", show, g("Tanh", cell))
+            input_gate, forget_gate, output_gate = (g("Sigmoid", gate) for gate in gates)
+            kept = g("Mul", forget_gate, g.columns(state, units, 2 * units))
+            cell = g("Add", kept, g("Mul", input_gate, g("Tanh", new)))
+            x = g("Mul", output_gate, g("Tanh", cell))
             g.outputs.append(g.inputs[-1]._replace(name=NEXT_STATE, value=g.joined([x, cell])))
             return x
         case Pixels():

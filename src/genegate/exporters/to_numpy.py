@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from genegate.exporters.graph import MASK, NEXT_STATE, STATE, Graph, graph_of
+from genegate.networks.spaces import nested
 from genegate.policy.policy import Policy
-from genegate.policy.spaces import nested
 
 _EXPRESSIONS = {
     "Add": "{0} + {1}",
@@ -44,7 +44,7 @@ class _Code(str):
 
 
 def numpy_source(policy: Policy) -> str:
-    actions = policy.blueprint.actions
+    actions = policy.spec.actions
     graph = graph_of(policy, masked=len(actions.mask_columns) > 0)
     lines = []
     for port in graph.inputs:
@@ -52,7 +52,7 @@ def numpy_source(policy: Policy) -> str:
             options = [
                 (h.leaf.path, h.distribution.size)
                 for h in actions.heads
-                if not h.distribution.spreads
+                if not h.distribution.log_std_size
             ]
             value = f"_flat_mask(mask, {options!r})"
         elif port.name == STATE:

@@ -26,7 +26,7 @@ def onnx_bytes(policy: Policy) -> bytes:
             port.name, attribute(port.dtype), ["batch", *port.shape]
         )
 
-    graph = graph_of(policy, policy.blueprint.masked)
+    graph = graph_of(policy, policy.spec.masked)
     nodes = [helper.make_node("Identity", [port.name], [port.value]) for port in graph.inputs]
     for operator, inputs, output, attributes in graph.nodes:
         converted = {name: attribute(value) for name, value in attributes.items()}

@@ -14,8 +14,8 @@ from genegate.jobs.contestants import Job
 from genegate.jobs.resume import resume
 from genegate.jobs.train import train
 from genegate.runs.files import CONFIG_FILE, RESULT_FILE, write_atomically, write_result, writing_to
+from genegate.workers.backends import Backend
 from genegate.workers.dispatcher import Dispatcher
-from genegate.workers.sites import Site
 
 Files = dict[str, bytes]
 
@@ -25,13 +25,15 @@ class _Order(NamedTuple):
     files: Files | None  # the run's folder so far, for a worker that has no access to it
 
 
-def run_all(jobs: Sequence[Job], workers: int | None, site: Site) -> Iterator[Job]:
+def run_all(jobs: Sequence[Job], workers: int | None, backend: Backend) -> Iterator[Job]:
     """Start or resume each job, and yield it once its folder says how it ended."""
-    cores = workers or site.cores()
-    spare = 1 if site.remote else max(1, cores // len(jobs))
-    orders = (_Order(i, _files(job.folder) if site.remote else None) for i, job in enumerate(jobs))
+    cores = workers or backend.cores()
+    spare = 1 if backend.remote else max(1, cores // len(jobs))
+    orders = (
+        _Order(i, _files(job.folder) if backend.remote else None) for i, job in enumerate(jobs)
+    )
     build = partial(_Runner, jobs, spare)
-    with closing(Dispatcher(build, min(cores, len(jobs)), "the run", site)) as dispatcher:
+    with closing(Dispatcher(build, min(cores, len(jobs)), "the run", backend)) as dispatcher:
         for order, result, _ in dispatcher.run(orders):
             job = jobs[order.job]
             files, failure = ({}, str(result)) if isinstance(result, RunError) else result

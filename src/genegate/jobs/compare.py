@@ -22,7 +22,7 @@ from genegate.reporting.verdict import Verdict, verdicts_of
 from genegate.runs.files import claim, write_atomically, writing_to
 from genegate.runs.records import RunRecord
 from genegate.settings.jobs import CompareSettings
-from genegate.workers.sites import site_at
+from genegate.workers.backends import backend_at
 
 VERDICT_FORMAT = 1
 
@@ -108,13 +108,13 @@ def _finish(jobs: Sequence[Job], workers: int | None, ray: str | None, progress:
     if not waiting:
         return
     with ExitStack() as stack:
-        site, started = stack.enter_context(site_at(ray)), time.perf_counter()
+        backend, started = stack.enter_context(backend_at(ray)), time.perf_counter()
         listen = progress if callable(progress) else None
         if progress is True:
             title = f"Training {len(waiting):,} of {len(jobs):,} runs"
             listen = stack.enter_context(progress_view(title, ComparisonStatus(len(waiting), None)))
             listen(ComparisonStatus.record(0, 0, None))
-        for done, job in enumerate(run_all(waiting, workers, site), 1):
+        for done, job in enumerate(run_all(waiting, workers, backend), 1):
             score, seconds = RunRecord.read(job.folder).score, time.perf_counter() - started
             if listen:
                 latest = f"{job.title}: {'failed' if score is None else number(score)}"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError, RunError, unknown_name
 from genegate.jobs.train import planned
-from genegate.rollout.environments import EnvLike, env_source
 from genegate.runs.files import read_config, slug
 from genegate.settings.algorithms import TRAIN, train_settings
 

@@ -5,13 +5,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from genegate.collect.arena import Arena
+from genegate.collect.episodes import Evaluation
+from genegate.collect.video import film
+from genegate.envs.arguments import parse_env_args
+from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
 from genegate.policy.policy import Policy
-from genegate.rollout.arena import Arena
-from genegate.rollout.env_args import parse_env_args
-from genegate.rollout.environments import EnvLike, env_source
-from genegate.rollout.episodes import Evaluation
-from genegate.rollout.video import film
 from genegate.runs.folder import load_policy
 from genegate.settings.jobs import SCORING_EPISODES, SCORING_SEED, EvaluateSettings
 from genegate.streams import Stream, episode_seeds, stream
@@ -63,6 +63,6 @@ def evaluate(
         film(Path(video).expanduser(), policy, env, env_kwargs or {}, seeds[0], settings.stochastic)
     source = env_source(env, env_kwargs)
     facts = source.probe()
-    policy.blueprint.check_fits(facts.observation_space, facts.action_space)
-    with Arena(source, policy.blueprint, facts, min(settings.workers, len(seeds))) as arena:
+    policy.spec.check_fits(facts.observation_space, facts.action_space)
+    with Arena(source, policy.spec, facts, min(settings.workers, len(seeds))) as arena:
         return arena.evaluate(policy.parameters, seeds, settings.stochastic)

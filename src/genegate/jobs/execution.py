@@ -6,23 +6,24 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from genegate.collect.arena import Arena
+from genegate.collect.episodes import Evaluation
+from genegate.envs.probing import EnvFacts
+from genegate.envs.sources import EnvSource
 from genegate.errors import InputError
 from genegate.jobs.interrupts import Interrupts
 from genegate.jobs.judge import Judge
 from genegate.jobs.training_loop import StopReason, TrainingLoop
 from genegate.learners import setup
-from genegate.policy.policy import Parameters, Policy
+from genegate.networks.spec import Parameters
+from genegate.policy.policy import Policy
 from genegate.reporting.progress import TrainingStatus, progress_view
-from genegate.rollout.arena import Arena
-from genegate.rollout.environments import EnvSource
-from genegate.rollout.episodes import Evaluation
-from genegate.rollout.probing import EnvFacts
 from genegate.runs.files import write_result
 from genegate.runs.folder import Checkpoint, RunFolder
 from genegate.runs.metrics import Record
 from genegate.settings.jobs import PolicySearchSettings, TrainSettings
 from genegate.state import State
-from genegate.workers.sites import Site
+from genegate.workers.backends import Backend
 
 Progress = bool | Callable[[Record], None]
 
@@ -64,13 +65,13 @@ class Plan:
                 f"Ray runs the evolution strategies' episodes, not {self.algo}'s; "
                 "compare can run whole runs of any algorithm on it"
             )
-        blueprint, facts = self.start.policy.blueprint, self.facts
-        blueprint.check_fits(facts.observation_space, facts.action_space)
-        return setup.checked_parallelism(blueprint, self.settings)
+        spec, facts = self.start.policy.spec, self.facts
+        spec.check_fits(facts.observation_space, facts.action_space)
+        return setup.checked_parallelism(spec, self.settings)
 
 
 def execute(
-    plan: Plan, site: Site, folder: RunFolder | None, progress: Progress, started: float
+    plan: Plan, backend: Backend, folder: RunFolder | None, progress: Progress, started: float
 ) -> Run:
     settings, (start, champion, state) = plan.settings, plan.start
     with ExitStack() as stack:
@@ -80,8 +81,8 @@ def execute(
             title = f"{plan.algo} on {plan.source.label}, seed {settings.seed}"
             status = TrainingStatus(settings.steps, settings.time_limit)
             view = stack.enter_context(progress_view(title, status))
-        workers = min(settings.workers or site.cores(), plan.check())
-        arena = stack.enter_context(Arena(plan.source, start.blueprint, plan.facts, workers, site))
+        workers = min(settings.workers or backend.cores(), plan.check())
+        arena = stack.enter_context(Arena(plan.source, start.spec, plan.facts, workers, backend))
         trainer = setup.trainer_for(arena, settings, start.parameters, trained=champion is not None)
         judge = Judge(arena, settings, champion.parameters if champion else None)
         loop = TrainingLoop(trainer, judge, settings, started)
@@ -90,7 +91,7 @@ def execute(
             trainer.parameters = start.parameters
 
         def policy(parameters: Parameters) -> Policy:
-            return Policy(start.blueprint, parameters, plan.source.origin)
+            return Policy(start.spec, parameters, plan.source.origin)
 
         def save() -> None:
             if folder is not None:

@@ -1,10 +1,10 @@
 """Scoring a run's policy on fresh episodes: against a target, and against where it began."""
 
-from genegate.policy.policy import Parameters
-from genegate.rollout.arena import Arena
-from genegate.rollout.episodes import Evaluation, clear_gain
+from genegate.collect.arena import Arena
+from genegate.collect.episodes import Evaluation, clear_gain
+from genegate.networks.spec import Parameters
 from genegate.settings.jobs import SCORING_SEED, TrainSettings
-from genegate.state import Stateful
+from genegate.state import Stateful, keys
 from genegate.streams import Stream, episode_seeds, stream
 
 _TRAINING_STEPS_FOR_EACH_CHECKED = 10
@@ -17,7 +17,9 @@ class Judge(Stateful):
     the one before it. That is what the run keeps, since learning can also make a policy worse.
     """
 
-    KEPT = ("kept_init", "_rng", "_checked_at", "_check_cost")
+    CHECKPOINT = keys(
+        kept_init="kept_init", rng="_rng", checked_at="_checked_at", check_cost="_check_cost"
+    )
 
     def __init__(self, arena: Arena, settings: TrainSettings, champion: Parameters | None) -> None:
         self._arena = arena

@@ -25,7 +25,7 @@ from genegate.runs.metrics import Record
 from genegate.settings.algorithms import DEFAULT_STRATEGY, MINIMIZE, STRATEGY
 from genegate.settings.jobs import MinimizeSettings
 from genegate.settings.strategies import HeuristicESSettings, StrategySettings
-from genegate.workers.sites import Site, site_at
+from genegate.workers.backends import Backend, backend_at
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,10 @@ def minimize(
     )
     assert isinstance(checked, MinimizeSettings)
     with ExitStack() as stack:
-        site = stack.enter_context(site_at(ray))
-        if site.remote and checked.workers is None:
-            checked = checked.model_copy(update={"workers": site.cores()})
-        evaluator = stack.enter_context(closing(_evaluator(f, checked, site)))
+        backend = stack.enter_context(backend_at(ray))
+        if backend.remote and checked.workers is None:
+            checked = checked.model_copy(update={"workers": backend.cores()})
+        evaluator = stack.enter_context(closing(_evaluator(f, checked, backend)))
         table = None
         if out is not None:
             config = {"function": function_name(f), "algo": algo}
@@ -136,17 +136,17 @@ def strategy(
     return build_strategy(checked, checked_start(x0), noisy=noisy, **values)
 
 
-def _evaluator(f: FunctionLike, settings: MinimizeSettings, site: Site) -> Evaluator:
+def _evaluator(f: FunctionLike, settings: MinimizeSettings, backend: Backend) -> Evaluator:
     workers = settings.workers or 1
     if isinstance(f, str):
         # It can share nothing with the caller, so it loses nothing by running apart, where it
         # cannot take the search down with it.
         f = usercode.absolute(f)
-    elif workers == 1 and settings.timeout is None and not site.remote:
+    elif workers == 1 and settings.timeout is None and not backend.remote:
         return InlineEvaluator(f)
-    if site.remote or not isinstance(f, str):
+    if backend.remote or not isinstance(f, str):
         load_function(f)  # checks it, and shows which files the nodes need
-    return WorkerEvaluator(f, workers, settings.timeout, site)
+    return WorkerEvaluator(f, workers, settings.timeout, backend)
 
 
 def _result(search: Search, settings: MinimizeSettings) -> Minimum:

@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from genegate.envs.arguments import parse_env_args
+from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
-from genegate.rollout.env_args import parse_env_args
-from genegate.rollout.environments import EnvLike, env_source
 from genegate.runs.folder import RunFolder
 from genegate.settings.algorithms import train_settings
 from genegate.settings.base import A_FUNCTION
-from genegate.workers.sites import site_at
+from genegate.workers.backends import backend_at
 
 _NOT_SETTINGS = ("env", "env_args", "algo", "preset", "init")
 _MAY_CHANGE = ("workers", "target", "time_limit", "schedule")
@@ -69,5 +69,5 @@ def resume(
         plan.check(ray)
         # Workers and a time limit are about this sitting, not about the run.
         folder.write_config(config | {"steps": checked.steps, "target": checked.target})
-        with site_at(ray) as site:
-            return execute(plan, site, folder, progress, started)
+        with backend_at(ray) as backend:
+            return execute(plan, backend, folder, progress, started)

@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
 from genegate.jobs.evaluate import PolicyLike, as_policy
 from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.learners import setup
 from genegate.policy.policy import Policy
-from genegate.rollout.environments import EnvLike, env_source
 from genegate.runs.files import check_unused
 from genegate.runs.folder import Checkpoint, RunFolder
 from genegate.settings.algorithms import DEFAULT_ALGORITHM, TRAIN, train_settings
 from genegate.settings.jobs import TrainSettings
-from genegate.workers.sites import site_at
+from genegate.workers.backends import backend_at
 
 
 def train(
@@ -57,11 +57,11 @@ def train(
     plan, config = planned(env, algo, preset, env_kwargs, init, settings)
     plan.check(ray)
     with ExitStack() as stack:
-        site = stack.enter_context(site_at(ray))
+        backend = stack.enter_context(backend_at(ray))
         folder = (
             stack.enter_context(closing(RunFolder.new(path, config, plan.start))) if path else None
         )
-        return execute(plan, site, folder, progress, started)
+        return execute(plan, backend, folder, progress, started)
 
 
 def planned(
@@ -81,7 +81,7 @@ def planned(
     if saved is None:
         start = Checkpoint(setup.fresh_policy(facts, checked), None, None)
     else:
-        saved = Policy(replace(saved.blueprint, masked=bool(facts.masks)), saved.parameters)
+        saved = Policy(replace(saved.spec, masked=bool(facts.masks)), saved.parameters)
         start = Checkpoint(saved, saved, None)
     config = {**(source.origin._asdict() if source.origin else {}), "algo": algo, "preset": preset}
     if isinstance(init, str | PathLike):

@@ -8,7 +8,7 @@ from genegate.jobs.judge import Judge
 from genegate.learners.trainer import Trainer
 from genegate.runs.metrics import Record
 from genegate.settings.jobs import TrainSettings
-from genegate.state import State, Stateful
+from genegate.state import State, Stateful, keys
 
 StopReason = Literal["steps", "target", "time_limit"]
 
@@ -17,7 +17,13 @@ _STEPS_BETWEEN_ROWS = 2048
 
 
 class TrainingLoop(Stateful):
-    KEPT = ("trainer", "judge", "_recent", "_episodes", "_target_met")
+    CHECKPOINT = keys(
+        trainer="trainer",
+        judge="judge",
+        recent="_recent",
+        episodes="_episodes",
+        target_met="_target_met",
+    )
 
     def __init__(
         self, trainer: Trainer, judge: Judge, settings: TrainSettings, started: float

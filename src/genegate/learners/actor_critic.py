@@ -10,9 +10,9 @@ from genegate.errors import InputError, RunError
 from genegate.learners.compilation import compile_all, on_cpu
 from genegate.learners.experience import Experience
 from genegate.learners.update import Batch, Metrics, State, Update
-from genegate.policy.policy import Parameters
+from genegate.networks.spec import Parameters
 from genegate.settings.gradient import PPOSettings
-from genegate.state import Stateful
+from genegate.state import Stateful, keys
 from genegate.streams import Stream, stream
 
 # Below this many samples an update, handing the critic to a thread costs more than it saves.
@@ -22,7 +22,7 @@ _SAMPLES_WORTH_A_THREAD = 4096
 class ActorCritic(Stateful):
     """PPO if the settings are PPO's, and A2C otherwise."""
 
-    KEPT = ("_shuffler", "metrics")
+    CHECKPOINT = keys(shuffler="_shuffler", metrics="metrics")
 
     def __init__(self, update: Update, start: Parameters) -> None:
         self._update = update

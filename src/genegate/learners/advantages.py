@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from genegate.policy.normaliser import CLIP, Moments
+from genegate.networks.normaliser import CLIP, Moments
 
 
 def generalised_advantages(

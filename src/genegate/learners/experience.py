@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genegate.policy.layers import Array
-from genegate.policy.normaliser import Moments, Normaliser
-from genegate.policy.policy import Parameters
-from genegate.rollout.arena import Arena
-from genegate.rollout.steps import Ending, Horizon
+from genegate.collect.arena import Arena
+from genegate.envs.steps import Ending, Horizon
+from genegate.networks.layers import Array
+from genegate.networks.normaliser import Moments, Normaliser
+from genegate.networks.spec import Parameters
 from genegate.state import Stateful
 
 _VALUES_IN_THE_CACHE = 2**16  # normalising makes several passes, in double precision
@@ -80,4 +80,4 @@ class WorkerCollector(Collector):
 
     def collect(self, parameters: Parameters, gates: np.ndarray | None) -> Collected:
         horizon = self._arena.play_horizon(parameters, self._steps, gates)
-        return collected_from(horizon, parameters.moments, self._arena.blueprint.observations.raw)
+        return collected_from(horizon, parameters.moments, self._arena.spec.observations.raw)

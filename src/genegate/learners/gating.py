@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from genegate.envs.steps import Ending
 from genegate.evolution.chromosomes import next_generation, random_population
-from genegate.rollout.steps import Ending
 from genegate.settings.gradient import GatedSettings
-from genegate.state import Stateful
+from genegate.state import Stateful, keys
 from genegate.streams import Stream, stream
 
 ELITE_PHASE, GA_PHASE = "elite", "ga+elite"
@@ -38,7 +38,9 @@ class PhaseLengths(NamedTuple):
 class FitnessTable(Stateful):
     """The scores of the episodes that each actor both began and ended in one GA+elite phase."""
 
-    KEPT = ("steps", "_scores", "_rewards", "_episodes_touched")
+    CHECKPOINT = keys(
+        steps="steps", scores="_scores", rewards="_rewards", episodes_touched="_episodes_touched"
+    )
 
     def __init__(self, actors: int) -> None:
         self.steps = 0
@@ -83,15 +85,15 @@ class FitnessTable(Stateful):
 
 
 class GatedPhases(Stateful):
-    KEPT = (
-        "population",
-        "generation",
-        "elite_changes",
-        "_rng",
-        "_phase",
-        "_elite_steps_done",
-        "_table",
-        "_last_fitness",
+    CHECKPOINT = keys(
+        population="population",
+        generation="generation",
+        elite_changes="elite_changes",
+        rng="_rng",
+        phase="_phase",
+        elite_steps_done="_elite_steps_done",
+        table="_table",
+        last_fitness="_last_fitness",
     )
 
     def __init__(self, settings: GatedSettings, genes: int, episode_limit: int | None) -> None:

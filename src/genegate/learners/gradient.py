@@ -4,21 +4,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from genegate.collect.arena import Arena
 from genegate.learners.experience import Collector, WorkerCollector
 from genegate.learners.gating import GatedPhases
 from genegate.learners.trainer import Trainer, Value
-from genegate.policy.network import Network
-from genegate.policy.policy import Parameters
-from genegate.rollout.arena import Arena
+from genegate.networks.network import Network
+from genegate.networks.spec import Parameters
 from genegate.settings.gradient import GatedSettings, GradientSettings
-from genegate.state import State
+from genegate.state import State, keys
 
 if TYPE_CHECKING:
     from genegate.learners.actor_critic import ActorCritic
 
 
 class GradientTrainer(Trainer):
-    KEPT = ("steps", "_phases", "_learner", "_collector")
+    CHECKPOINT = keys(steps="steps", phases="_phases", learner="_learner", collector="_collector")
 
     def __init__(
         self, arena: Arena, settings: GradientSettings, start: Parameters, trained: bool
@@ -29,7 +29,7 @@ class GradientTrainer(Trainer):
         self.parameters = start
         self.steps = 0
         if isinstance(settings, GatedSettings):
-            genes = arena.blueprint.network.genes
+            genes = arena.spec.network.genes
             self._phases = GatedPhases(settings, genes, arena.episode_limit)
             if trained:
                 self._phases.descend_from(
@@ -75,13 +75,13 @@ def _learner_and_collector(
     from genegate.learners.trunk import Trunk
     from genegate.learners.update import Update
 
-    blueprint, network = arena.blueprint, arena.blueprint.network
+    spec, network = arena.spec, arena.spec.network
     if network.convolutional:
         trunk = Trunk(network, on_cpu())
-        shared = SharedUpdate(blueprint, Network.of(network.genes, (), 1), settings, trunk)
+        shared = SharedUpdate(spec, Network.of(network.genes, (), 1), settings, trunk)
         stepper = arena.stepper(settings.actors, settings.seed)
-        return ActorCritic(shared, start), PixelCollector(stepper, blueprint, trunk, settings)
-    observations = blueprint.observations
+        return ActorCritic(shared, start), PixelCollector(stepper, spec, trunk, settings)
+    observations = spec.observations
     critic = Network.of(
         observations.size,
         settings.hidden,
@@ -89,6 +89,6 @@ def _learner_and_collector(
         observations.images,
         activation=settings.critic_activation,
     )
-    apart = Update(blueprint, critic, settings)
+    apart = Update(spec, critic, settings)
     collector = WorkerCollector(arena, settings.actors, settings.horizon, settings.seed)
     return ActorCritic(apart, start), collector

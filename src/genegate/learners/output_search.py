@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from genegate.collect.arena import Arena
+from genegate.collect.episodes import Episode
 from genegate.evolution.strategies import build_strategy
-from genegate.policy.policy import Parameters
-from genegate.rollout.arena import Arena
-from genegate.rollout.episodes import Episode
+from genegate.networks.spec import Parameters
 from genegate.settings.strategies import ARSSettings
-from genegate.state import State, Stateful
+from genegate.state import State, Stateful, keys
 
 CANDIDATES = 8
 # Sigma, for all of an output's weights together. It is wide enough to reach an action's bounds,
@@ -19,11 +19,11 @@ _NARROWING = 0.7
 
 
 class OutputSearch(Stateful):
-    KEPT = ("_strategy", "_trunk")
+    CHECKPOINT = keys(strategy="_strategy", trunk="_trunk")
 
     def __init__(self, arena: Arena, start: Parameters, seed: int) -> None:
         self._arena = arena
-        self._layer = layer = arena.blueprint.network.layers[-1]
+        self._layer = layer = arena.spec.network.layers[-1]
         self._size = (layer.inputs + 1) * layer.outputs
         settings = ARSSettings(population=CANDIDATES, step_size=0.5)
         self._strategy = build_strategy(settings, np.zeros(self._size), 1, seed, noisy=True)

@@ -7,15 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from genegate.envs.steps import Ending, Stepper
 from genegate.learners.compilation import compile_all
 from genegate.learners.experience import Collected, Collector, Experience, ending_flags
 from genegate.learners.trunk import Trunk
 from genegate.learners.update import Batch, Metrics, State, Update
-from genegate.policy.layers import Array
-from genegate.policy.network import Tensors
-from genegate.policy.policy import Blueprint, Parameters
-from genegate.rollout.steps import Ending, Stepper
+from genegate.networks.layers import Array
+from genegate.networks.network import Tensors
+from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.gradient import GradientSettings, PPOSettings
+from genegate.state import keys
 from genegate.streams import Stream, stream
 
 
@@ -27,17 +28,17 @@ class Seen(NamedTuple):
 
 
 class PixelCollector(Collector):
-    KEPT = ("_rng",)
+    CHECKPOINT = keys(rng="_rng")
 
     def __init__(
-        self, stepper: Stepper, blueprint: Blueprint, trunk: Trunk, settings: GradientSettings
+        self, stepper: Stepper, spec: PolicySpec, trunk: Trunk, settings: GradientSettings
     ) -> None:
         self._stepper = stepper
-        self._blueprint = blueprint
+        self._spec = spec
         self._trunk = trunk
         self._steps = settings.horizon
         self._rng = stream(settings.seed, Stream.BATCHED_ACTIONS)
-        network, frames = blueprint.network, stepper.observations
+        network, frames = spec.network, stepper.observations
         sizes = [layer.outputs for layer in network.layers[1:-1]]
         sizes = sizes[-1:] if isinstance(settings, PPOSettings) else sizes
         self._seen = jax.device_put(
@@ -60,7 +61,7 @@ class PixelCollector(Collector):
     ) -> tuple[Seen, Array, Array]:
         """Equation 4: the population matrix gates the whole batch. `seen` is written in place."""
         activations = self._trunk.activations(tensors, frames)
-        head = self._blueprint.network.layers[-1]
+        head = self._spec.network.layers[-1]
         outputs, _ = head.apply(jnp, tensors[-1], activations[-1] * gates, None)
         now = Seen(frames, activations[-len(seen.activations) :])
         return (
@@ -75,11 +76,11 @@ class PixelCollector(Collector):
 
     def collect(self, parameters: Parameters, gates: np.ndarray | None) -> Collected:
         stepper, tensors = self._stepper, self._unflatten(parameters.weights)
-        actors, genes = len(stepper.observations), self._blueprint.network.genes
+        actors, genes = len(stepper.observations), self._spec.network.genes
         acting = np.ones((actors, genes), np.float32)
         if (gate := parameters.gate if gates is None else gates) is not None:
             acting[:] = gate
-        noise = self._blueprint.actions.noise(self._rng, self._steps * actors, parameters.log_std)
+        noise = self._spec.actions.noise(self._rng, self._steps * actors, parameters.log_std)
         samples, steps, features, penalties = noise.reshape(self._steps, actors, -1), [], [], []
         for time, sample in enumerate(samples):
             frames = stepper.observations
@@ -142,7 +143,7 @@ class SharedUpdate(Update):
         old_log_probs, entropy = self._judge(weights, batch.gate, seen.activations[-1], *acted)
 
         def loss(weights: Array, seen: Seen, returns: Array, *rest: Array) -> Array:
-            tensors, activations = self.blueprint.network.unflatten(weights), seen.activations
+            tensors, activations = self.spec.network.unflatten(weights), seen.activations
             if batch.minibatches is not None:  # the weights have moved since acting
                 activations = self.trunk.activations(jax.lax.stop_gradient(tensors), seen.frames)
             features = self.trunk.recalled(tensors, seen.frames, activations)
@@ -154,10 +155,10 @@ class SharedUpdate(Update):
             loss,
             (seen, returns, *acted, old_log_probs, advantages),
             batch,
-            self.blueprint.network,
+            self.spec.network,
         )
         return State(fitted, None, scale), {"entropy": entropy}, critic_metrics
 
     def _outputs(self, tensors: Tensors, gate: Array | None, inputs: Any) -> Array:
         gated = inputs if gate is None else inputs * gate
-        return self.blueprint.network.layers[-1].apply(jnp, tensors[-1], gated, None)[0]
+        return self.spec.network.layers[-1].apply(jnp, tensors[-1], gated, None)[0]

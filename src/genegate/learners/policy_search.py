@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from genegate.collect.arena import Arena
+from genegate.collect.episodes import LONGEST_EPISODE
 from genegate.evolution.strategies import build_strategy
 from genegate.learners.trainer import Trainer, Value
-from genegate.policy.normaliser import Moments
-from genegate.policy.policy import Parameters
-from genegate.rollout.arena import Arena
-from genegate.rollout.episodes import LONGEST_EPISODE
+from genegate.networks.normaliser import Moments
+from genegate.networks.spec import Parameters
 from genegate.settings.jobs import PolicySearchSettings
 from genegate.settings.strategies import StrategySettings
+from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
 
 # Where an environment declares no limit, episodes are cut to leave this many generations.
@@ -20,7 +21,7 @@ _SHORTEST_CUT = 1000
 class PolicySearch(Trainer):
     """The policy is the strategy's centre."""
 
-    KEPT = ("steps", "_rng", "_strategy")
+    CHECKPOINT = keys(steps="steps", rng="_rng", strategy="_strategy")
 
     def __init__(self, arena: Arena, settings: PolicySearchSettings, start: Parameters) -> None:
         assert isinstance(settings, StrategySettings)

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from genegate.collect.arena import Arena
+from genegate.envs.probing import EnvFacts
 from genegate.errors import InputError
 from genegate.evolution.strategies import population_size
 from genegate.learners.gradient import GradientTrainer
 from genegate.learners.policy_search import PolicySearch
 from genegate.learners.trainer import Trainer
 from genegate.learners.turns import Turns
-from genegate.policy.images import dense_width
-from genegate.policy.normaliser import Moments
-from genegate.policy.observations import ObservationCodec
-from genegate.policy.policy import Blueprint, Parameters, Policy
-from genegate.rollout.arena import Arena
-from genegate.rollout.probing import EnvFacts
+from genegate.networks.images import dense_width
+from genegate.networks.normaliser import Moments
+from genegate.networks.observations import ObservationCodec
+from genegate.networks.spec import Parameters, PolicySpec
+from genegate.policy.policy import Policy
 from genegate.settings.algorithms import image_defaults, vector_defaults
 from genegate.settings.gradient import GatedSettings, GradientSettings
 from genegate.settings.jobs import PolicySearchSettings, TrainSettings
@@ -38,7 +39,7 @@ def defaults_for(facts: EnvFacts, algo: str) -> dict[str, Any]:
 
 def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
     kind = settings.policy if isinstance(settings, PolicySearchSettings) else "mlp"
-    blueprint = Blueprint.of(
+    spec = PolicySpec.of(
         facts.observation_space,
         facts.action_space,
         () if kind == "linear" else settings.hidden,
@@ -49,43 +50,43 @@ def fresh_policy(facts: EnvFacts, settings: TrainSettings) -> Policy:
     gains, log_std = (0.0, 1.0), _EVOLVED_LOG_STD
     if isinstance(settings, GradientSettings):
         gains, log_std = (0.01, settings.input_gain), settings.initial_log_std
-    blueprint = replace(blueprint, masked=bool(facts.masks))
+    spec = replace(spec, masked=bool(facts.masks))
     if facts.atari_repeat:
         # The likeliest action can leave a game waiting for ever, so the papers score by sampling.
         sampled = isinstance(settings, GradientSettings)
-        blueprint = replace(blueprint, atari_repeat=facts.atari_repeat, sampled=sampled)
-    observations = blueprint.observations
+        spec = replace(spec, atari_repeat=facts.atari_repeat, sampled=sampled)
+    observations = spec.observations
     normalised = settings.normalize_observations and observations.continuous
     parameters = Parameters(
-        blueprint.network.initial(stream(settings.seed, Stream.ACTOR_WEIGHTS), *gains),
-        np.full(blueprint.actions.spreads, log_std, np.float32),
+        spec.network.initial(stream(settings.seed, Stream.ACTOR_WEIGHTS), *gains),
+        np.full(spec.actions.log_std_size, log_std, np.float32),
         gate=None,
         moments=Moments.empty(observations.size) if normalised else None,
     )
-    return Policy(blueprint, parameters)
+    return Policy(spec, parameters)
 
 
 def inherited_settings(policy: Policy) -> dict[str, Any]:
     """The settings that a saved policy fixes for a run that starts from it."""
-    blueprint = policy.blueprint
-    hidden = blueprint.network.hidden
-    kind = "lstm" if blueprint.network.recurrent else "mlp" if hidden else "linear"
-    inherited: dict[str, Any] = {"policy": kind, "scale_actions": blueprint.scale_actions}
-    if blueprint.observations.continuous:
+    spec = policy.spec
+    hidden = spec.network.hidden
+    kind = "lstm" if spec.network.recurrent else "mlp" if hidden else "linear"
+    inherited: dict[str, Any] = {"policy": kind, "scale_actions": spec.scale_actions}
+    if spec.observations.continuous:
         inherited["normalize_observations"] = policy.parameters.moments is not None
     return inherited | ({"hidden": hidden} if hidden else {})
 
 
-def checked_parallelism(blueprint: Blueprint, settings: TrainSettings) -> int:
+def checked_parallelism(spec: PolicySpec, settings: TrainSettings) -> int:
     """Refuse a run that cannot be made. Return how many workers it can keep busy."""
     if isinstance(settings, StrategySettings):
-        return population_size(settings, blueprint.network.size)
+        return population_size(settings, spec.network.size)
     assert isinstance(settings, GradientSettings)
-    if blueprint.network.recurrent:
+    if spec.network.recurrent:
         raise InputError("only the evolution strategies can train an lstm policy")
-    if blueprint.observations.images and not blueprint.network.hidden:
+    if spec.observations.images and not spec.network.hidden:
         raise InputError("only the evolution strategies can train a linear policy on images")
-    width = max(blueprint.observations.size, blueprint.actions.size, *settings.hidden)
+    width = max(spec.observations.size, spec.actions.size, *settings.hidden)
     if settings.batch_size * width > MAX_BATCH_VALUES:
         raise InputError(
             f"a batch would hold {settings.batch_size:,} steps of {width:,} values, and the limit "

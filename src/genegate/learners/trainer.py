@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from genegate.policy.policy import Parameters
+from genegate.networks.spec import Parameters
 from genegate.state import Stateful
 
 Value = float | str | None

@@ -2,7 +2,7 @@
 
 import statistics
 
-from genegate.state import Stateful
+from genegate.state import Stateful, keys
 
 _FEWEST_WINDOWS = 4
 _STALLED_AT = 0.25  # the later half's share of the whole gain
@@ -11,7 +11,14 @@ _STALLED_AT = 0.25  # the later half's share of the whole gain
 class Trend(Stateful):
     """The mean score in each `window` of steps. A window lasts until it has an episode."""
 
-    KEPT = ("means", "episode_length", "origin", "_steps", "_sum", "_episodes")
+    CHECKPOINT = keys(
+        means="means",
+        episode_length="episode_length",
+        origin="origin",
+        steps="_steps",
+        sum="_sum",
+        episodes="_episodes",
+    )
 
     def __init__(self, window: int) -> None:
         self._window = window

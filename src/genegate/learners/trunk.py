@@ -12,8 +12,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from genegate.policy.layers import Array, Conv, Dense, Layer
-from genegate.policy.network import Network, Tensors
+from genegate.networks.layers import Array, Conv, Dense, Layer
+from genegate.networks.network import Network, Tensors
 
 # On a CPU, convolutions go through a few frames at a time, which then stay in its cache.
 _VALUES_IN_A_CHUNK = 8 * 4 * 84 * 84

@@ -6,15 +6,15 @@ episodes of one behaviour. It works on a copy, so it costs the gradients only it
 
 from statistics import fmean
 
+from genegate.collect.arena import Arena
+from genegate.collect.episodes import Episode, clear_gain
 from genegate.learners.gradient import GradientTrainer
 from genegate.learners.output_search import CANDIDATES, OutputSearch
 from genegate.learners.trainer import Trainer, Value
 from genegate.learners.trend import Trend
-from genegate.policy.policy import Parameters
-from genegate.rollout.arena import Arena
-from genegate.rollout.episodes import Episode, clear_gain
+from genegate.networks.spec import Parameters
 from genegate.settings.gradient import GatedSettings
-from genegate.state import State
+from genegate.state import State, keys
 from genegate.streams import Stream, episode_seeds, stream
 
 _WINDOWS = 40  # in the budget
@@ -29,20 +29,20 @@ _CREDIT = 2  # rounds that such a gain buys
 class Turns(Trainer):
     """The policy is the gradient learner's latest, unless an evolved one has beaten it."""
 
-    KEPT = (
-        "steps",
-        "_gradient",
-        "_trend",
-        "_search",
-        "_rng",
-        "_evolved",
-        "_standard",
-        "_credit",
-        "_generations",
-        "_turn_best",
-        "_pause",
-        "_pause_began",
-        "_evolution_steps",
+    CHECKPOINT = keys(
+        steps="steps",
+        gradient="_gradient",
+        trend="_trend",
+        search="_search",
+        rng="_rng",
+        evolved="_evolved",
+        standard="_standard",
+        credit="_credit",
+        generations="_generations",
+        turn_best="_turn_best",
+        pause="_pause",
+        pause_began="_pause_began",
+        evolution_steps="_evolution_steps",
     )
 
     def __init__(self, arena: Arena, settings: GatedSettings, gradient: GradientTrainer) -> None:

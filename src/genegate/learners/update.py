@@ -18,10 +18,10 @@ from genegate.learners.advantages import (
     standardised,
 )
 from genegate.learners.experience import Experience
-from genegate.policy.layers import Array, Dense
-from genegate.policy.network import Network, Tensors
-from genegate.policy.normaliser import Moments
-from genegate.policy.policy import Blueprint
+from genegate.networks.layers import Array, Dense
+from genegate.networks.network import Network, Tensors
+from genegate.networks.normaliser import Moments
+from genegate.networks.spec import PolicySpec
 from genegate.settings.gradient import GradientSettings, PPOSettings
 
 
@@ -52,7 +52,7 @@ Metrics = dict[str, Array]
 class Update:
     """Actor and critic are networks apart, and each clips its own gradient."""
 
-    blueprint: Blueprint
+    spec: PolicySpec
     critic: Network
     settings: GradientSettings
 
@@ -72,7 +72,7 @@ class Update:
             return self._actor_loss(weights, batch.gate, *minibatch)
 
         actor_data = (inputs, *acted, old_log_probs, advantages)
-        actor = self._fit(state.actor, actor_loss, actor_data, batch, self.blueprint.network)
+        actor = self._fit(state.actor, actor_loss, actor_data, batch, self.spec.network)
         critic = self._fit(state.critic, self._critic_loss, (inputs, returns), batch, self.critic)
         return State(actor, critic, scale), {"entropy": entropy}, critic_metrics
 
@@ -146,16 +146,16 @@ class Update:
         samples: Array,
     ) -> tuple[Array, Array]:
         """The samples' log probabilities, and the policy's mean entropy."""
-        network, actions = self.blueprint.network, self.blueprint.actions
+        network, actions = self.spec.network, self.spec.actions
         outputs = self._outputs(network.unflatten(weights), gate, inputs)
         if penalties is not None:
             outputs += penalties
-        log_std = weights[network.size : network.size + actions.spreads]
+        log_std = weights[network.size : network.size + actions.log_std_size]
         log_probs = actions.log_prob(jnp, outputs, log_std, samples)
         return log_probs, actions.entropy(jnp, outputs, log_std)
 
     def _outputs(self, tensors: Tensors, gate: Array | None, inputs: Array) -> Array:
-        return self.blueprint.network.apply(jnp, tensors, inputs, gate)
+        return self.spec.network.apply(jnp, tensors, inputs, gate)
 
     def _values(self, weights: Array, inputs: Array) -> Array:
         return self.critic.apply(jnp, self.critic.unflatten(weights), inputs)[..., 0]
@@ -191,10 +191,10 @@ class Update:
         """
         settings, first = self.settings, network.layers[0]
         rate, decay = np.ones(size, np.float32), np.zeros(size, np.float32)
-        rate[network.size : network.size + self.blueprint.actions.spreads] = settings.log_std_rate
+        rate[network.size : network.size + self.spec.actions.log_std_size] = settings.log_std_rate
         if isinstance(first, Dense) and first.activation:
             rows = network.unflatten(decay)[0]["weight"]
-            rows[self.blueprint.observations.measured] = settings.input_decay
+            rows[self.spec.observations.measured] = settings.input_decay
         if not decay.any() and (rate == 1).all():
             return lambda direction, weights: direction
         return lambda direction, weights: rate * direction + decay * weights

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from genegate.errors import RunError
 from genegate.objectives.calls import Call, Caller, FunctionLike, Outcome, failed
+from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.dispatcher import Dispatcher
-from genegate.workers.sites import LOCAL, Site
 
 Results = Iterator[tuple[Call, list[Outcome]]]
 
@@ -34,11 +34,11 @@ class InlineEvaluator:
 
 class WorkerEvaluator:
     def __init__(
-        self, function: FunctionLike, workers: int, timeout: float | None, site: Site
+        self, function: FunctionLike, workers: int, timeout: float | None, backend: Backend
     ) -> None:
-        build = partial(_Guard, function, timeout) if site.remote else partial(Caller, function)
-        own_timeout = None if site.remote else timeout
-        self._dispatcher = Dispatcher(build, workers, "the function", site, own_timeout)
+        build = partial(_Guard, function, timeout) if backend.remote else partial(Caller, function)
+        own_timeout = None if backend.remote else timeout
+        self._dispatcher = Dispatcher(build, workers, "the function", backend, own_timeout)
         self.close = self._dispatcher.close
 
     def run(self, calls: Iterator[Call], deadline: float) -> Results:

@@ -1,1 +1,1 @@
-"""Networks, space codecs, normalisers and the policy file. Knows no training."""
+"""A trained policy: acting with it, and its file."""

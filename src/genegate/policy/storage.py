@@ -10,14 +10,15 @@ import safetensors
 import safetensors.numpy
 
 from genegate.errors import InputError
-from genegate.policy import spaces
-from genegate.policy.actions import ActionCodec
-from genegate.policy.layers import Layer, Part
-from genegate.policy.network import Network
-from genegate.policy.normaliser import Moments
-from genegate.policy.observations import ObservationCodec
-from genegate.policy.policy import Blueprint, Origin, Parameters, Policy
-from genegate.policy.spaces import Arrays
+from genegate.networks import spaces
+from genegate.networks.actions import ActionCodec
+from genegate.networks.layers import Layer, Part
+from genegate.networks.network import Network
+from genegate.networks.normaliser import Moments
+from genegate.networks.observations import ObservationCodec
+from genegate.networks.spaces import Arrays
+from genegate.networks.spec import Parameters, PolicySpec
+from genegate.policy.policy import Origin, Policy
 
 FORMAT = 1
 _HEADER = "genegate"
@@ -30,9 +31,9 @@ def policy_bytes(policy: Policy) -> bytes:
 
 
 def disassemble(policy: Policy) -> tuple[dict[str, Any], Arrays]:
-    blueprint, parameters = policy.blueprint, policy.parameters
+    spec, parameters = policy.spec, policy.parameters
     arrays: Arrays = {"log_std": parameters.log_std}
-    for index, tensors in enumerate(blueprint.network.unflatten(parameters.weights)):
+    for index, tensors in enumerate(spec.network.unflatten(parameters.weights)):
         arrays |= {f"layers.{index}.{name}": array for name, array in tensors.items()}
     if parameters.gate is not None:
         arrays["gate"] = parameters.gate
@@ -45,11 +46,11 @@ def disassemble(policy: Policy) -> tuple[dict[str, Any], Arrays]:
         "format": FORMAT,
         "observation_space": spaces.describe(policy.observation_space, "observation", arrays),
         "action_space": spaces.describe(policy.action_space, "action", arrays),
-        "scale_actions": blueprint.scale_actions,
-        "atari_repeat": blueprint.atari_repeat,
-        "sampled": blueprint.sampled,
-        "masked": blueprint.masked,
-        "layers": [_describe_layer(layer) for layer in blueprint.network.layers],
+        "scale_actions": spec.scale_actions,
+        "atari_repeat": spec.atari_repeat,
+        "sampled": spec.sampled,
+        "masked": spec.masked,
+        "layers": [_describe_layer(layer) for layer in spec.network.layers],
         "origin": origin._asdict() if origin else None,
     }
     return header, {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -125,14 +126,14 @@ def assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
         )
     parameters = Parameters(
         network.flatten(tensors),
-        array("log_std", actions.spreads),
+        array("log_std", actions.log_std_size),
         array("gate", network.genes) if "gate" in arrays else None,
         moments,
     )
     origin = header["origin"]
     named = origin and _is_plain_id(origin["env"])
     return Policy(
-        Blueprint(
+        PolicySpec(
             observations,
             actions,
             header["scale_actions"],

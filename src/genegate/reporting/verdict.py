@@ -64,7 +64,7 @@ def verdicts_of(tasks: Sequence[Task], target: float | None = None) -> list[Verd
     return verdicts
 
 
-def judge(scores: Sequence[dict[str, list[float]]]) -> tuple[str | None, str, list[Pair]]:
+def rank(scores: Sequence[dict[str, list[float]]]) -> tuple[str | None, str, list[Pair]]:
     """The winner, a sentence and every pair, from each task's scores, of which higher is better."""
     names = list(scores[0])
     if len(names) < 2:
@@ -85,7 +85,7 @@ def judge(scores: Sequence[dict[str, list[float]]]) -> tuple[str | None, str, li
 def _verdict(
     name: str, tasks: Sequence[Task], target: float | None, standings: list[Standing]
 ) -> Verdict:
-    winner, summary, pairs = judge([_scores(task) for task in tasks])
+    winner, summary, pairs = rank([_scores(task) for task in tasks])
     if any(len(set(map(_terms, task.entries))) > 1 for task in tasks):
         winner, summary = None, "No verdict: the budgets or the scoring episodes differ."
     runs = [run for task in tasks for run in task.runs]

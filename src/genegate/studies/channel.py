@@ -10,7 +10,7 @@ from types import ModuleType
 
 import numpy as np
 
-from genegate.policy.layers import Array
+from genegate.networks.layers import Array
 
 FLIP = 0.01
 # Row i holds the bits of i, the most significant first.

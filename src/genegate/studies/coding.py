@@ -20,8 +20,8 @@ from genegate.studies import channel
 from genegate.studies.claims import Gain
 from genegate.studies.evolved_code import evolve_code
 from genegate.studies.study import Findings, Request
+from genegate.workers.backends import backend_at
 from genegate.workers.dispatcher import Dispatcher
-from genegate.workers.sites import site_at
 
 # Tables I and II: by method and iterations, the mean squared error and the seconds.
 PAPER = {
@@ -86,11 +86,13 @@ def _results(request: Request, trials: list[Trial]) -> list[Row]:
     folder.mkdir(exist_ok=True)
     waiting = [trial for trial in trials if not (folder / trial.file).exists()]
     with ExitStack() as stack:
-        site = stack.enter_context(site_at(request.ray))
-        workers = min(request.settings.workers or site.cores(), len(waiting))
+        backend = stack.enter_context(backend_at(request.ray))
+        workers = min(request.settings.workers or backend.cores(), len(waiting))
         request.announce(f"{len(trials)} trials", 20 + 3 * len(trials) / max(1, workers))
         if waiting:
-            dispatcher = stack.enter_context(closing(Dispatcher(_Lab, workers, "the study", site)))
+            dispatcher = stack.enter_context(
+                closing(Dispatcher(_Lab, workers, "the study", backend))
+            )
             status, started = ComparisonStatus(len(waiting), None), time.perf_counter()
             show = (
                 stack.enter_context(progress_view("coding", status)) if request.progress else None

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from genegate.envs.steps import Ending
 from genegate.learners.gating import GatedPhases
 from genegate.reporting.charts import COLOURS, svg
 from genegate.reporting.page import Section
 from genegate.reporting.tables import Table
-from genegate.rollout.steps import Ending
 from genegate.settings.gradient import GatedSettings
 from genegate.settings.presets import PLAIN_GATES
 from genegate.studies.study import Findings, Request

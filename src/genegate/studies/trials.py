@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 import genegate
+from genegate.envs.sources import env_source
 from genegate.errors import unknown_name
 from genegate.reporting.groups import Task, tasks_of
-from genegate.rollout.environments import env_source
 from genegate.runs.records import RunRecord, runs_under
 from genegate.studies.study import Request
-from genegate.workers.sites import LOCAL
+from genegate.workers.backends import LOCAL
 
 # Beside the environment's own time, on one core of a recent machine.
 _SECONDS_TO_LEARN_A_STEP = {"g2n-mujoco": 25e-6, "g2n-atari": 900e-6}

@@ -24,7 +24,7 @@ _LOOPBACK = ("local", "localhost", "127.0.0.1")
 
 
 @contextmanager
-def connected(address: str) -> Iterator["RaySite"]:
+def connected(address: str) -> Iterator["RayBackend"]:
     """`local` starts a private Ray. A connection that the host program made is used as it is."""
     if importlib.util.find_spec("ray") is None:
         raise missing_extra("a Ray cluster", "ray")
@@ -48,10 +48,10 @@ def connected(address: str) -> Iterator["RaySite"]:
                 raise InputError(f"ray takes HOST:PORT, auto or local, not {address!r}") from None
             except (OSError, ray.exceptions.RayError) as cause:
                 raise InputError(f"cannot reach Ray at {address}: {cause}") from None
-        yield RaySite(ray)
+        yield RayBackend(ray)
 
 
-class RaySite:
+class RayBackend:
     remote = True
 
     def __init__(self, ray: Any) -> None:
@@ -62,11 +62,11 @@ class RaySite:
     def cores(self) -> int:
         return max(1, int(self.ray.cluster_resources().get("CPU", 0)))
 
-    def start(self, build: Callable[[], Closeable], culprit: str) -> Worker:
+    def start(self, build: Callable[[], Closeable], label: str) -> Worker:
         if build not in self._parcels:
-            parcel = self.ray.put((usercode.sources(), packed(build, culprit)))
+            parcel = self.ray.put((usercode.sources(), packed(build, label)))
             self._parcels[build] = uuid.uuid4().hex, parcel
-        return _RayWorker(self, *self._parcels[build], culprit)
+        return _RayWorker(self, *self._parcels[build], label)
 
     def wait(self, workers: Sequence["_RayWorker"], seconds: float) -> list["_RayWorker"]:
         ready, _ = self.ray.wait([worker.pending for worker in workers], timeout=seconds)
@@ -74,9 +74,9 @@ class RaySite:
 
 
 class _RayWorker:
-    def __init__(self, site: RaySite, key: str, parcel: Any, culprit: str) -> None:
-        self._ray, self._task, self._culprit = site.ray, site.task, culprit
-        self._recipe = key, [parcel], culprit  # in a list, Ray does not fetch it unasked
+    def __init__(self, backend: RayBackend, key: str, parcel: Any, label: str) -> None:
+        self._ray, self._task, self._label = backend.ray, backend.task, label
+        self._recipe = key, [parcel], label  # in a list, Ray does not fetch it unasked
         self.pending: Any = None
 
     def send(self, method: str, *args: Any) -> None:
@@ -87,7 +87,7 @@ class _RayWorker:
         try:
             result = pickle.loads(self._ray.get(self.pending))
         except self._ray.exceptions.RayError as cause:
-            raise RunError(f"Ray could not run {self._culprit}: {cause}") from None
+            raise RunError(f"Ray could not run {self._label}: {cause}") from None
         self.pending = None
         if isinstance(result, Error):
             raise result
@@ -105,7 +105,7 @@ _built: dict[str, InlineWorker] = {}
 _held = ExitStack()
 
 
-def _serve(key: str, parcel: list[Any], culprit: str, request: bytes) -> bytes:
+def _serve(key: str, parcel: list[Any], label: str, request: bytes) -> bytes:
     """Runs on a node."""
     import ray
 
@@ -115,7 +115,7 @@ def _serve(key: str, parcel: list[Any], culprit: str, request: bytes) -> bytes:
             _held.close()
             sources, build = ray.get(parcel[0])
             _held.enter_context(usercode.installed(sources))
-            worker = InlineWorker(lambda: pickle.loads(build)(), culprit)
+            worker = InlineWorker(lambda: pickle.loads(build)(), label)
             _built[key] = _held.enter_context(closing(worker))
         method, args = pickle.loads(request)
         _built[key].send(method, *args)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from genegate.errors import RunError
+from genegate.workers.backends import Backend
 from genegate.workers.pool import close_all
-from genegate.workers.sites import Site
 from genegate.workers.worker import Closeable, Worker
 
 Task = TypeVar("Task")
@@ -38,11 +38,11 @@ class Dispatcher:
         self,
         build: Callable[[], Closeable],
         size: int,
-        culprit: str,
-        site: Site,
+        label: str,
+        backend: Backend,
         timeout: float | None = None,
     ) -> None:
-        self._build, self._culprit, self._site = build, culprit, site
+        self._build, self._label, self._backend = build, label, backend
         self._timeout = timeout or math.inf
         self._idle: deque[_Slot] = deque()
         self._busy: dict[Worker, _Slot] = {}
@@ -75,7 +75,7 @@ class Dispatcher:
         close_all([slot.worker for slot in (*self._idle, *self._busy.values())])
 
     def _add_worker(self) -> None:
-        worker = self._site.start(self._build, self._culprit)
+        worker = self._backend.start(self._build, self._label)
         worker.send("ready")  # its start must not count against a task's timeout
         self._busy[worker] = _Slot(worker)
 
@@ -83,7 +83,9 @@ class Dispatcher:
         """Wait for a worker to answer, die or overrun, but not past `deadline`."""
         working = [slot for slot in self._busy.values() if slot.task is not None]
         due = min([deadline, *(slot.started + self._timeout for slot in working)])
-        answered = self._site.wait(list(self._busy), min(max(due - time.perf_counter(), 0), 3600))
+        answered = self._backend.wait(
+            list(self._busy), min(max(due - time.perf_counter(), 0), 3600)
+        )
         now = time.perf_counter()
         for worker, slot in list(self._busy.items()):
             task, seconds = slot.task, now - slot.started
@@ -93,7 +95,7 @@ class Dispatcher:
                     slot.task = None
                     self._idle.append(self._busy.pop(worker))
                 elif task is not None and seconds >= self._timeout:
-                    raise RunError(f"{self._culprit} passed its timeout of {self._timeout:g} s")
+                    raise RunError(f"{self._label} passed its timeout of {self._timeout:g} s")
                 else:
                     continue
             except RunError as failure:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from genegate.workers.sites import LOCAL, Site
+from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.worker import Closeable, InlineWorker, Worker
 
 
@@ -15,16 +15,16 @@ def shares(items: int, parts: int) -> list[slice]:
 
 
 class Pool:
-    """A lone local worker runs in this process. `culprit` names the user's code in errors."""
+    """A lone local worker runs in this process. `label` names the user's code in errors."""
 
     def __init__(
-        self, build: Callable[[], Closeable], size: int, culprit: str, site: Site = LOCAL
+        self, build: Callable[[], Closeable], size: int, label: str, backend: Backend = LOCAL
     ) -> None:
-        kind = InlineWorker if size == 1 and not site.remote else site.start
+        kind = InlineWorker if size == 1 and not backend.remote else backend.start
         self.workers: list[Worker] = []
         try:
             for _ in range(size):
-                self.workers.append(kind(build, culprit))
+                self.workers.append(kind(build, label))
         except BaseException:
             self.close()
             raise

@@ -40,36 +40,36 @@ class Worker(Protocol):
     def close(self) -> None: ...
 
 
-def attempt(culprit: str, function: Callable[..., Any], *args: Any) -> Any:
+def attempt(label: str, function: Callable[..., Any], *args: Any) -> Any:
     try:
         return function(*args)
     except Error:
         raise
     except Exception as cause:
-        raise RunError.caused_by(cause, culprit) from None
+        raise RunError.caused_by(cause, label) from None
 
 
-def packed(build: Callable[[], Closeable], culprit: str) -> bytes:
+def packed(build: Callable[[], Closeable], label: str) -> bytes:
     try:
         return bytes(cloudpickle.dumps(build))
     except Exception as cause:
         raise InputError(
-            f"{culprit} cannot be sent to a worker process ({cause}); use workers=1"
+            f"{label} cannot be sent to a worker process ({cause}); use workers=1"
         ) from cause
 
 
 class InlineWorker:
     """Runs in the caller's process, where a debugger works and no message is copied."""
 
-    def __init__(self, build: Callable[[], Closeable], culprit: str) -> None:
-        self._culprit = culprit
-        self._target = attempt(culprit, build)
+    def __init__(self, build: Callable[[], Closeable], label: str) -> None:
+        self._label = label
+        self._target = attempt(label, build)
 
     def send(self, method: str, *args: Any) -> None:
         self._request = (getattr(self._target, method), *args)
 
     def receive(self) -> Any:
-        return attempt(self._culprit, *self._request)
+        return attempt(self._label, *self._request)
 
     def dismiss(self) -> None:
         pass
@@ -87,15 +87,15 @@ class ProcessWorker:
     """
 
     def __init__(
-        self, build: Callable[[], Closeable], culprit: str, variables: Mapping[str, str] = {}
+        self, build: Callable[[], Closeable], label: str, variables: Mapping[str, str] = {}
     ) -> None:
-        shipped, context = packed(build, culprit), get_context("loky")
-        self._culprit = culprit
+        shipped, context = packed(build, label), get_context("loky")
+        self._label = label
         self._busy = False
         self.connection, far_end = context.Pipe()
         self._process = context.Process(
             target=_serve,
-            args=(far_end, shipped, culprit, os.getpid()),
+            args=(far_end, shipped, label, os.getpid()),
             env={**ONE_THREAD, **variables},
         )
         self._process.start()
@@ -113,7 +113,7 @@ class ProcessWorker:
             self._process.join(_SECONDS_TO_CLOSE)
             code = self._process.exitcode or 0
             how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            raise RunError(f"a worker process died ({how}) while running {self._culprit}") from None
+            raise RunError(f"a worker process died ({how}) while running {self._label}") from None
         self._busy = False
         if isinstance(result, Error):
             raise result
@@ -146,14 +146,14 @@ def _die_with(parent: int) -> None:
     os._exit(1)
 
 
-def _serve(connection: Connection, shipped: bytes, culprit: str, parent: int) -> None:
+def _serve(connection: Connection, shipped: bytes, label: str, parent: int) -> None:
     """Answer requests until the parent closes the pipe, or dies."""
     for number in (signal.SIGINT, signal.SIGTERM):  # what they mean is the parent's decision
         signal.signal(number, lambda *_: None)
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
     with suppress(EOFError, OSError):
         try:
-            worker = InlineWorker(lambda: pickle.loads(shipped)(), culprit)
+            worker = InlineWorker(lambda: pickle.loads(shipped)(), label)
         except Error as error:
             connection.recv()
             _send(connection, error)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from genegate.policy.layers import Conv, Pixels
+from genegate.networks.layers import Conv, Pixels
 
 _SHORTEST_SIDE = 4
 _MOST_CELLS = 128  # in the last convolution's output, which a dense layer has to read

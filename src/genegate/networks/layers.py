@@ -78,9 +78,11 @@ class LSTM:
         sums = xp.concatenate([x, state[..., :units]], axis=-1) @ tensors["weight"]
         sums += tensors["bias"]
         gates = 0.5 + 0.5 * xp.tanh(0.5 * sums[..., : 3 * units])  # a sigmoid that cannot overflow
-        admit, keep, show = (gates[..., i * units : (i + 1) * units] for i in range(3))
-        cell = keep * state[..., units:] + admit * xp.tanh(sums[..., 3 * units :])
-        output = show * xp.tanh(cell)
+        input_gate, forget_gate, output_gate = (
+            gates[..., i * units : (i + 1) * units] for i in range(3)
+        )
+        cell = forget_gate * state[..., units:] + input_gate * xp.tanh(sums[..., 3 * units :])
+        output = output_gate * xp.tanh(cell)
         return output, xp.concatenate([output, cell], axis=-1)
 
 

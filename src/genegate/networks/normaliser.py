@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genegate.policy.layers import Array
+from genegate.networks.layers import Array
 
 CLIP = 10.0
 # A feature whose spread is this small beside its mean has varied only by rounding.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genegate.policy.normaliser import Moments
-from genegate.policy.policy import Forward, Parameters
-from genegate.rollout.lanes import Lane, Lanes
+from genegate.envs.lanes import Lane, Lanes
+from genegate.networks.normaliser import Moments
+from genegate.networks.spec import Forward, Parameters
 from genegate.streams import Stream, stream
 
 # Where an environment declares no time limit, this one keeps an endless episode from hanging.
@@ -80,10 +80,10 @@ class EpisodePlayer:
     def _wave(self, parameters: Parameters, seeds: list[int], rules: Rules) -> list[Episode]:
         self._lanes += [self._new_lane() for _ in range(len(seeds) - len(self._lanes))]
         everyone = self._lanes[: len(seeds)]
-        view, blueprint = Lanes(everyone, self._masked), everyone[0].blueprint
+        view, spec = Lanes(everyone, self._masked), everyone[0].spec
         for lane, seed in zip(everyone, seeds, strict=True):
             lane.begin(seed)
-        actions, forward = blueprint.actions, Forward(blueprint, parameters, len(seeds))
+        actions, forward = spec.actions, Forward(spec, parameters, len(seeds))
         rngs = {
             lane: stream(lane.seed, Stream.EPISODE_ACTIONS) for lane in everyone if rules.stochastic
         }

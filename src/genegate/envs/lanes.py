@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from genegate.errors import InputError, RunError
-from genegate.policy.policy import Blueprint
+from genegate.networks.spec import PolicySpec
 
 Env = Any  # a gymnasium.Env
 MaskSource = Literal["method", "info"] | None
@@ -27,18 +27,18 @@ class Lane:
     __slots__ = (
         "_mask",
         "_write",
-        "blueprint",
         "env",
         "length",
         "penalties",
         "row",
         "score",
         "seed",
+        "spec",
     )
 
-    def __init__(self, env: Env, blueprint: Blueprint, masks: MaskSource) -> None:
-        self.env, self.blueprint = env, blueprint
-        self._write = blueprint.observations.write
+    def __init__(self, env: Env, spec: PolicySpec, masks: MaskSource) -> None:
+        self.env, self.spec = env, spec
+        self._write = spec.observations.write
         self._mask = mask_reader(env, masks) if masks else None
         self.row: np.ndarray
         self.row = self.penalties = np.empty(0, np.float32)  # until `Lanes` gives it rows
@@ -50,7 +50,7 @@ class Lane:
         try:
             self._write(observation, self.row)
             if self._mask is not None:
-                self.blueprint.actions.write_mask(self._mask(info), self.penalties)
+                self.spec.actions.write_mask(self._mask(info), self.penalties)
         except InputError as cause:
             raise self.fault(str(cause)) from None
 
@@ -62,7 +62,7 @@ class Lane:
         try:
             self._write(observation, self.row)
             if self._mask is not None and not over:
-                self.blueprint.actions.write_mask(self._mask(info), self.penalties)
+                self.spec.actions.write_mask(self._mask(info), self.penalties)
         except InputError as cause:
             raise self.fault(str(cause)) from None
         try:
@@ -79,7 +79,7 @@ class Lane:
         return reward, over, terminated
 
     def check_row(self) -> None:
-        if problem := self.blueprint.observations.not_finite(self.row):
+        if problem := self.spec.observations.not_finite(self.row):
             raise self.fault(problem)
 
     def fault(self, problem: str) -> RunError:
@@ -91,7 +91,7 @@ class Lanes:
 
     def __init__(self, lanes: Sequence[Lane], masked: bool) -> None:
         self.lanes = list(lanes)
-        codec, outputs = lanes[0].blueprint.observations, lanes[0].blueprint.actions.size
+        codec, outputs = lanes[0].spec.observations, lanes[0].spec.actions.size
         self.observations = np.zeros((len(lanes), codec.size), codec.dtype)
         self.penalties = np.zeros((len(lanes), outputs), np.float32) if masked else None
         self._zeros = np.zeros_like(self.observations) if codec.dtype.kind == "f" else None

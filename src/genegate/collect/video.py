@@ -13,11 +13,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from genegate.collect.arena import Arena
+from genegate.envs import atari
+from genegate.envs.building import Env
+from genegate.envs.sources import EnvLike, EnvSource, env_source
 from genegate.errors import InputError, missing_extra
 from genegate.policy.policy import Policy
-from genegate.rollout import atari
-from genegate.rollout.arena import Arena
-from genegate.rollout.environments import Env, EnvLike, EnvSource, env_source
 from genegate.workers.worker import ProcessWorker
 
 _ENCODINGS: dict[str, dict[str, Any]] = {
@@ -85,13 +86,13 @@ class _Studio:
                 raise
             self._source = sources[-1]  # a factory may have chosen the render mode itself
             self._facts = self._source.probe()
-        policy.blueprint.check_fits(self._facts.observation_space, self._facts.action_space)
+        policy.spec.check_fits(self._facts.observation_space, self._facts.action_space)
 
     def film(self, path: Path, seed: int, stochastic: bool | None) -> None:
         source, policy = self._source, self._policy
         build = partial(atari.FilmedGame, source.atari) if source.atari else source.build
         filmed = replace(source, build=lambda: _Camera(build(), path))
-        with Arena(filmed, policy.blueprint, self._facts, workers=1) as arena:
+        with Arena(filmed, policy.spec, self._facts, workers=1) as arena:
             arena.evaluate(policy.parameters, [seed], stochastic)
 
     def close(self) -> None:

@@ -13,8 +13,8 @@ from typing import Literal
 
 import numpy as np
 
-from genegate.policy.images import convolutions
-from genegate.policy.layers import LSTM, Array, Conv, Dense, Layer, Part, Pixels
+from genegate.networks.images import convolutions
+from genegate.networks.layers import LSTM, Array, Conv, Dense, Layer, Part, Pixels
 
 Tensors = list[dict[str, Array]]  # for each layer, its arrays by name
 Memory = list[Array | None]  # for each layer, its state

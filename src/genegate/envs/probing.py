@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from genegate.envs.lanes import Env, MaskSource, mask_reader
 from genegate.errors import Error, InputError, RunError
-from genegate.policy.actions import ActionCodec
-from genegate.policy.observations import ObservationCodec
-from genegate.rollout.lanes import Env, MaskSource, mask_reader
+from genegate.networks.actions import ActionCodec
+from genegate.networks.observations import ObservationCodec
 
 NEW_API = (
     "subclass gymnasium.Env, with reset(*, seed=None, options=None) returning (observation, info) "

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.errors import InputError
-from genegate.policy.images import pixels_of
-from genegate.policy.spaces import Leaf, choices, leaves
+from genegate.networks.images import pixels_of
+from genegate.networks.spaces import Leaf, choices, leaves
 
 MAX_OBSERVATION_SIZE = 2**24
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from genegate.policy.layers import Array
-from genegate.policy.spaces import choices
+from genegate.networks.layers import Array
+from genegate.networks.spaces import choices
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 # Bounds this wide stand for "unbounded", as the largest float32 does in many environments.
@@ -25,7 +25,7 @@ class Gaussian:
     """Diagonal, and clipped to a Box. If `scaled`, outputs of -1 and 1 are the bounds."""
 
     def __init__(self, space: spaces.Box, scaled: bool) -> None:
-        self.size = self.spreads = math.prod(space.shape)
+        self.size = self.log_std_size = math.prod(space.shape)
         self.low, self.high = _compact(space.low), _compact(space.high)
         low, high = self.low.astype(np.float64), self.high.astype(np.float64)
         has_low, has_high = (scaled & (np.abs(end) < _WIDEST_REAL_BOUND) for end in (low, high))
@@ -61,7 +61,7 @@ class Gaussian:
 class Categoricals:
     """A choice for each entry of a MultiDiscrete or MultiBinary: its sample's largest option."""
 
-    spreads = 0
+    log_std_size = 0
 
     def __init__(self, space: Any) -> None:
         self.counts, self.firsts = choices(space)

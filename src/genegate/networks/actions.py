@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.errors import InputError
-from genegate.policy.distributions import Categorical, Categoricals, Gaussian
-from genegate.policy.layers import Array
-from genegate.policy.spaces import Leaf, leaves, nested
+from genegate.networks.distributions import Categorical, Categoricals, Gaussian
+from genegate.networks.layers import Array
+from genegate.networks.spaces import Leaf, leaves, nested
 
 # Added to an illegal choice's logit. Finite, because the entropy multiplies it by zero.
 ILLEGAL = -1e30
@@ -21,7 +21,7 @@ class Head(NamedTuple):
     leaf: Leaf
     distribution: Gaussian | Categoricals
     columns: slice  # of the outputs
-    spreads: slice  # of the log standard deviations
+    log_stds: slice
 
 
 class ActionCodec:
@@ -30,7 +30,7 @@ class ActionCodec:
     def __init__(self, space: Space[Any], scaled: bool) -> None:
         self.space = space
         self.heads: list[Head] = []
-        self.size = self.spreads = 0
+        self.size = self.log_std_size = 0
         for leaf in leaves(space, "action"):
             each: Gaussian | Categoricals
             if isinstance(leaf.space, spaces.Box):
@@ -38,13 +38,13 @@ class ActionCodec:
             else:
                 each = (Categoricals if leaf.space.shape else Categorical)(leaf.space)
             columns = slice(self.size, self.size + each.size)
-            spreads = slice(self.spreads, self.spreads + each.spreads)
-            self.heads.append(Head(leaf, each, columns, spreads))
-            self.size, self.spreads = columns.stop, spreads.stop
+            log_stds = slice(self.log_std_size, self.log_std_size + each.log_std_size)
+            self.heads.append(Head(leaf, each, columns, log_stds))
+            self.size, self.log_std_size = columns.stop, log_stds.stop
         if not 0 < self.size <= MAX_OUTPUTS:
             raise InputError(f"actions need 1 to {MAX_OUTPUTS:,} outputs, not {self.size:,}")
         self._plain = None if self.heads[0].leaf.path else self.heads[0].distribution
-        self._maskable = [head for head in self.heads if not head.distribution.spreads]
+        self._maskable = [head for head in self.heads if not head.distribution.log_std_size]
         every = np.arange(self.size)
         self.mask_columns = np.concatenate([every[:0], *(every[h.columns] for h in self._maskable)])
         # Where in a flat mask each choice's options begin.
@@ -58,7 +58,7 @@ class ActionCodec:
 
     def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
         """Exploration noise [steps, size], which turns outputs into samples."""
-        parts = [head.distribution.noise(rng, steps, log_std[head.spreads]) for head in self.heads]
+        parts = [head.distribution.noise(rng, steps, log_std[head.log_stds]) for head in self.heads]
         return np.concatenate(parts, axis=1)
 
     def decode(self, samples: np.ndarray) -> Iterable[Any]:
@@ -71,16 +71,16 @@ class ActionCodec:
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
         """[rows], for `outputs` and `samples` [rows, size]."""
         first, *rest = (
-            each.log_prob(xp, outputs[..., columns], log_std[spreads], samples[..., columns])
-            for _, each, columns, spreads in self.heads
+            each.log_prob(xp, outputs[..., columns], log_std[log_stds], samples[..., columns])
+            for _, each, columns, log_stds in self.heads
         )
         return sum(rest, first)
 
     def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
         """The mean over rows."""
         return sum(
-            each.entropy(xp, outputs[..., columns], log_std[spreads])
-            for _, each, columns, spreads in self.heads
+            each.entropy(xp, outputs[..., columns], log_std[log_stds])
+            for _, each, columns, log_stds in self.heads
         )
 
     def write_mask(self, mask: Any, penalties: np.ndarray) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from genegate.policy.policy import Forward, Parameters
-from genegate.rollout.lanes import Lane, Lanes
-from genegate.rollout.steps import Ending, Horizon
+from genegate.envs.lanes import Lane, Lanes
+from genegate.envs.steps import Ending, Horizon
+from genegate.networks.spec import Forward, Parameters
 from genegate.streams import Stream, episode_seeds, stream
 
 # An episode's actions are kept for replaying it, unless they grow past this many values.
@@ -24,7 +24,7 @@ class Actors:
         self._indices = indices
         self._view = Lanes([new_lane() for _ in indices], masked)
         self._lanes = self._view.lanes
-        self._blueprint = self._lanes[0].blueprint
+        self._spec = self._lanes[0].spec
         # Each has its own, so that it plays the same in any worker.
         self._rngs = [stream(seed, Stream.ACTOR, index) for index in indices]
         self._played: list[list[np.ndarray]] = [[] for _ in indices]  # this episode's samples
@@ -32,17 +32,13 @@ class Actors:
             self._begin_episode(place)
 
     def play(self, parameters: Parameters, steps: int) -> Horizon:
-        noise = [
-            self._blueprint.actions.noise(rng, steps, parameters.log_std) for rng in self._rngs
-        ]
-        return self.follow(
-            np.stack(noise, axis=1), Forward(self._blueprint, parameters, len(noise))
-        )
+        noise = [self._spec.actions.noise(rng, steps, parameters.log_std) for rng in self._rngs]
+        return self.follow(np.stack(noise, axis=1), Forward(self._spec, parameters, len(noise)))
 
     def follow(self, samples: np.ndarray, forward: Forward | None = None) -> Horizon:
         """Take the actions of `samples` [steps, actors, outputs], once `forward` is added."""
         view, lanes, steps = self._view, self._lanes, len(samples)
-        current, decode = view.observations, self._blueprint.actions.decode
+        current, decode = view.observations, self._spec.actions.decode
         observations = np.empty((steps + 1, *current.shape), current.dtype)
         penalties = (
             None
@@ -79,7 +75,7 @@ class Actors:
 
     def state(self) -> list[dict[str, Any]]:
         """For each actor, enough to play its episode again. No environment is ever copied."""
-        nothing = np.empty((0, self._blueprint.actions.size), np.float32)
+        nothing = np.empty((0, self._spec.actions.size), np.float32)
         return [
             {
                 "rng": rng.bit_generator.state,
@@ -97,9 +93,7 @@ class Actors:
             self._rngs[place].bit_generator.state = state["rng"]
             self._played[place] = [state["samples"]]
             lane.begin(state["seed"])
-            actions = (
-                self._blueprint.actions.decode(state["samples"]) if len(state["samples"]) else ()
-            )
+            actions = self._spec.actions.decode(state["samples"]) if len(state["samples"]) else ()
             ended_early = any(lane.step(action)[1] for action in actions)
             if ended_early or _fingerprint(lane) != state["hash"]:
                 exact = False

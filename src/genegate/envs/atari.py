@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from genegate.envs.steps import Ending, Step
 from genegate.errors import InputError, missing_extra, unknown_name
-from genegate.rollout.steps import Ending, Step
 from genegate.streams import Stream, episode_seeds, stream
 
 FRAMES_IN_A_STEP = 4

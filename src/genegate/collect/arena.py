@@ -9,26 +9,27 @@ from typing import Any, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from genegate.collect.episodes import LONGEST_EPISODE, Episode, EpisodePlayer, Evaluation, Rules
+from genegate.collect.horizons import Actors
+from genegate.envs import atari
+from genegate.envs.building import Env
+from genegate.envs.lanes import Lane, MaskSource
+from genegate.envs.probing import EnvFacts
+from genegate.envs.sources import EnvSource
+from genegate.envs.steps import Horizon, Step, Stepper
 from genegate.evolution.populations import Population
-from genegate.policy.policy import Blueprint, Parameters
-from genegate.rollout import atari
-from genegate.rollout.environments import Env, EnvSource
-from genegate.rollout.episodes import LONGEST_EPISODE, Episode, EpisodePlayer, Evaluation, Rules
-from genegate.rollout.horizons import Actors
-from genegate.rollout.lanes import Lane, MaskSource
-from genegate.rollout.probing import EnvFacts
-from genegate.rollout.steps import Horizon, Step, Stepper
+from genegate.networks.spec import Parameters, PolicySpec
 from genegate.state import State
+from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.pool import Pool, shares
-from genegate.workers.sites import LOCAL, Site
 
 
 class _Player:
     """What each worker holds. Whole episodes have their own environments, apart from training."""
 
-    def __init__(self, build: Callable[[], Env], blueprint: Blueprint, masks: MaskSource) -> None:
+    def __init__(self, build: Callable[[], Env], spec: PolicySpec, masks: MaskSource) -> None:
         def new_lane() -> Lane:
-            return Lane(build(), blueprint, masks)
+            return Lane(build(), spec, masks)
 
         self._new_actors = partial(Actors, new_lane, bool(masks))
         self._actors: Actors | None = None
@@ -97,23 +98,23 @@ class Arena:
     def __init__(
         self,
         source: EnvSource,
-        blueprint: Blueprint,
+        spec: PolicySpec,
         facts: EnvFacts,
         workers: int,
-        site: Site = LOCAL,
+        backend: Backend = LOCAL,
     ) -> None:
-        self.blueprint = blueprint
+        self.spec = spec
         self.episode_limit = facts.episode_limit
         self._masks = facts.masks
         self._source = source
         self._workers = workers
-        self._site = site
+        self._backend = backend
         self._seats: list[slice] = []
         self._cuts_warned_of: set[int | None] = set()
 
     def __enter__(self) -> Self:
-        build = partial(_Player, self._source.build, self.blueprint, self._masks)
-        self._pool = Pool(build, self._workers, self._source.label, self._site)
+        build = partial(_Player, self._source.build, self.spec, self._masks)
+        self._pool = Pool(build, self._workers, self._source.label, self._backend)
         self._exits = ExitStack()
         self._exits.callback(self._pool.close)
         # As in the workers: threads would sum in another order, and spin on the workers' cores.
@@ -132,7 +133,7 @@ class Arena:
         if self._source.atari is not None:
             return atari.Games(self._source.atari, count, seed, threads=len(self._pool))
         self.seat_actors(count, seed)
-        return _WorkerStepper(self._pool, self._seats, self.blueprint.actions.size)
+        return _WorkerStepper(self._pool, self._seats, self.spec.actions.size)
 
     def actor_states(self) -> list[State]:
         """One for each actor in a worker. Atari's vector environment can save none."""
@@ -179,7 +180,7 @@ class Arena:
         stochastic: bool | None = None,
     ) -> list[Episode]:
         """One for each seed. `cut_at` holds where the environment has no time limit."""
-        stochastic = self.blueprint.sampled if stochastic is None else stochastic
+        stochastic = self.spec.sampled if stochastic is None else stochastic
         rules = Rules(None if self.episode_limit else cut_at, stochastic)
         parts = shares(len(seeds), len(self._pool))
         return self._gather("episodes", [(parameters, seeds[p], rules) for p in parts], rules)

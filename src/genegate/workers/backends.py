@@ -10,42 +10,42 @@ import loky
 from genegate.workers.worker import Closeable, ProcessWorker, Worker
 
 
-class Site(Protocol):
+class Backend(Protocol):
     remote: bool  # whether workers lack this machine's disk, and may forget between calls
 
     def cores(self) -> int: ...
 
-    def start(self, build: Callable[[], Closeable], culprit: str) -> Worker:
-        """`culprit` names the user's code in errors."""
+    def start(self, build: Callable[[], Closeable], label: str) -> Worker:
+        """`label` names the user's code in errors."""
 
     def wait(self, workers: Sequence[Any], seconds: float) -> list[Any]:
         """Those of `workers` that have answered, as soon as one has."""
 
 
-class LocalSite:
+class LocalBackend:
     remote = False
 
     def cores(self) -> int:
         """Those left to this process by its affinity mask and its container's quota."""
         return int(loky.cpu_count())
 
-    def start(self, build: Callable[[], Closeable], culprit: str) -> Worker:
-        return ProcessWorker(build, culprit)
+    def start(self, build: Callable[[], Closeable], label: str) -> Worker:
+        return ProcessWorker(build, label)
 
     def wait(self, workers: Sequence[ProcessWorker], seconds: float) -> list[ProcessWorker]:
         ready = connection.wait([worker.connection for worker in workers], seconds)
         return [worker for worker in workers if worker.connection in ready]
 
 
-LOCAL = LocalSite()
+LOCAL = LocalBackend()
 
 
 @contextmanager
-def site_at(ray: str | None) -> Iterator[Site]:
+def backend_at(ray: str | None) -> Iterator[Backend]:
     if ray is None:
         yield LOCAL
         return
     from genegate.workers.cluster import connected
 
-    with connected(ray) as site:
-        yield site
+    with connected(ray) as backend:
+        yield backend

@@ -1,0 +1,1 @@
+"""Environments: naming, building and probing them, and stepping many as one."""

@@ -1,0 +1,1 @@
+"""Layers, action heads and space codecs: pure functions, in NumPy or JAX."""

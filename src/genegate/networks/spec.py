@@ -1,0 +1,120 @@
+"""What defines a policy: a fixed spec, the parameters that training changes, and their use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from genegate.errors import InputError
+from genegate.networks.actions import ActionCodec
+from genegate.networks.network import Network
+from genegate.networks.normaliser import Moments, Normaliser
+from genegate.networks.observations import ObservationCodec
+
+MAX_WEIGHTS = 100_000_000
+
+
+@dataclass(frozen=True)
+class PolicySpec:
+    observations: ObservationCodec
+    actions: ActionCodec
+    scale_actions: bool
+    network: Network
+    atari_repeat: int | None = None  # for an Atari game: raw screens to each action
+    sampled: bool = False  # whether scoring samples its actions, as on Atari
+    masked: bool = False  # whether it was trained with action masks
+
+    @classmethod
+    def of(
+        cls,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        hidden: Sequence[int],
+        scale_actions: bool,
+        recurrent: bool = False,
+    ) -> "PolicySpec":
+        observations = ObservationCodec(observation_space)
+        actions = ActionCodec(action_space, scale_actions)
+        network = Network.of(
+            observations.size, hidden, actions.size, observations.images, recurrent
+        )
+        if network.size > MAX_WEIGHTS:
+            raise InputError(
+                f"the network would have {network.size:,} weights, and the limit is "
+                f"{MAX_WEIGHTS:,}; lower hidden"
+            )
+        return cls(observations, actions, scale_actions, network)
+
+    def check_fits(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
+        if not self.observations.reads(observation_space):
+            raise InputError(
+                f"the policy observes {brief(self.observations.space)}, "
+                f"but the environment gives {brief(observation_space)}"
+            )
+        if action_space != self.actions.space:
+            raise InputError(
+                f"the policy acts in {brief(self.actions.space)}, "
+                f"but the environment takes {brief(action_space)}"
+            )
+
+
+def brief(space: Space[Any]) -> str:
+    return " ".join(str(space).split())
+
+
+class Parameters(NamedTuple):
+    weights: np.ndarray  # [network.size], or [rows, network.size] for a network on each row
+    log_std: np.ndarray  # [actions.log_std_size]
+    gate: np.ndarray | None  # booleans [genes], or [rows, genes] for a gate on each row
+    moments: Moments | None  # of the observations
+
+    @classmethod
+    def restored(cls, saved: Sequence[Any]) -> "Parameters":
+        """From a checkpoint, which keeps tuples as lists."""
+        weights, log_std, gate, moments = saved
+        return cls(weights, log_std, gate, moments and Moments(*moments))
+
+
+class Forward:
+    """The NumPy forward pass, from observation vectors [rows, size] to outputs [rows, size].
+
+    Each row is a matrix product of its own. Its result is then the same, bit for bit, whichever
+    rows share the call, so the number of workers cannot change a run.
+    """
+
+    def __init__(self, spec: PolicySpec, parameters: Parameters, rows: int) -> None:
+        def for_each_row(vector: np.ndarray) -> np.ndarray:
+            # On arrays this small, broadcasting at every step would cost more than the sums.
+            full = np.empty((rows, 1, vector.shape[-1]), np.float32)
+            full[...] = vector
+            return full
+
+        self._spec = spec
+        self._network = network = spec.network
+        self._parameters = parameters
+        self._memory = network.no_memory()
+        self._tensors = network.unflatten(parameters.weights)
+        for tensors in filter(None, self._tensors):
+            tensors["bias"] = for_each_row(tensors["bias"])
+        self._normalise = Normaliser(parameters.moments, spec.observations.raw, rows)
+        gate = parameters.gate
+        self._gate = None if gate is None else for_each_row(gate[..., None, :])
+
+    def __call__(self, observations: np.ndarray, penalties: np.ndarray | None = None) -> np.ndarray:
+        x = self._normalise(observations)[:, None]
+        outputs: np.ndarray = self._network.apply(np, self._tensors, x, self._gate, self._memory)
+        return outputs[:, 0] if penalties is None else outputs[:, 0] + penalties
+
+    def only(self, rows: list[int]) -> "Forward":
+        """The same pass, with its memory, for some of the rows."""
+        parameters = self._parameters
+        if parameters.weights.ndim == 2:
+            parameters = parameters._replace(weights=parameters.weights[rows])
+        fewer = Forward(self._spec, parameters, len(rows))
+        fewer._memory = [None if state is None else state[rows] for state in self._memory]
+        return fewer
+
+    def forget(self) -> None:
+        self._memory = self._network.no_memory()

@@ -1,1 +1,0 @@
-"""Loading environments, and playing a given policy in them."""
