@@ -1,21 +1,21 @@
 """Playing whole episodes, several in step so that they share each forward pass."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from genegate.envs.lanes import Lane, Lanes
+from genegate.collect.rollout import play
+from genegate.envs.gymnasium_envs import GymnasiumEnvs, Instance
 from genegate.networks.normaliser import Moments
 from genegate.networks.spec import Forward, Parameters
 from genegate.streams import Stream, stream
 
 # Where an environment declares no time limit, this one keeps an endless episode from hanging.
 LONGEST_EPISODE = 100_000
-_LANES = 16
-_VALUES_IN_A_TRAIL = 2**15
+_STEPS_IN_A_ROLLOUT = 64  # after which the episodes that have ended leave the batch
+_VALUES_HELD = 2**15  # of one episode's observations, before they are reduced to moments
 
 
 class Episode(NamedTuple):
@@ -41,102 +41,57 @@ class Evaluation:
         return float(np.std(self.returns))
 
 
-def clear_gain(returns: Sequence[float], rival: Sequence[float]) -> bool:
-    """Whether the mean gain over a rival, on the same episodes, exceeds its standard error."""
-    gains = np.subtract(returns, rival)
-    return bool(gains.mean() > gains.std() / np.sqrt(max(1, len(gains) - 1)))
-
-
 class Rules(NamedTuple):
     cut_at: int | None  # None where the environment has its own time limit
     stochastic: bool = False
     measure: bool = False  # whether to return each episode's moments
 
 
-class EpisodePlayer:
-    def __init__(self, new_lane: Callable[[], Lane], masked: bool) -> None:
-        self._new_lane = new_lane
-        self._masked = masked
-        self._lanes: list[Lane] = []
-
-    def play(self, parameters: Parameters, seeds: Sequence[int], rules: Rules) -> list[Episode]:
-        """One episode for each seed, and for each row if the weights have several."""
-        weights = np.atleast_2d(parameters.weights)
-        count, episodes = len(weights) * len(seeds), []
-        for wave in np.array_split(np.arange(count), math.ceil(count / _LANES)):
-            if len(weights) > 1:
-                parameters = parameters._replace(weights=weights[wave // len(seeds)])
-            else:
-                parameters = parameters._replace(weights=weights[0])
-            episodes += self._wave(
-                parameters, [seeds[k] for k in (wave % len(seeds)).tolist()], rules
-            )
-        return episodes
-
-    def close(self) -> None:
-        for lane in self._lanes:
-            lane.env.close()
-
-    def _wave(self, parameters: Parameters, seeds: list[int], rules: Rules) -> list[Episode]:
-        self._lanes += [self._new_lane() for _ in range(len(seeds) - len(self._lanes))]
-        everyone = self._lanes[: len(seeds)]
-        view, spec = Lanes(everyone, self._masked), everyone[0].spec
-        for lane, seed in zip(everyone, seeds, strict=True):
-            lane.begin(seed)
-        actions, forward = spec.actions, Forward(spec, parameters, len(seeds))
-        rngs = {
-            lane: stream(lane.seed, Stream.EPISODE_ACTIONS) for lane in everyone if rules.stochastic
-        }
-        trail = _Trail(view.observations) if rules.measure else None
-        finished: dict[Lane, Episode] = {}
-        while True:
-            view.check_finite()
-            if trail is not None:
-                trail.add(view.observations)
-            lanes, samples = view.lanes, forward(view.observations, view.penalties)
-            if rules.stochastic:
-                samples += np.concatenate(
-                    [actions.noise(rngs[lane], 1, parameters.log_std) for lane in lanes]
-                )
-            for lane, action in zip(lanes, actions.decode(samples), strict=False):
-                over = lane.step(action)[1]
-                if over or lane.length == rules.cut_at:
-                    moments = None if trail is None else trail.moments(lanes.index(lane))
-                    finished[lane] = Episode(lane.score, lane.length, not over, moments)
-            if len(finished) == len(everyone):
-                return [finished[lane] for lane in everyone]
-            if len(finished) + len(lanes) > len(everyone):
-                going = [place for place, lane in enumerate(lanes) if lane not in finished]
-                view, forward = view.only(going), forward.only(going)
-                if trail is not None:
-                    trail.keep(going)
+def play_episodes(
+    instances: Sequence[Instance], parameters: Parameters, seeds: Sequence[int], rules: Rules
+) -> list[Episode]:
+    """One episode on each instance. The weights may have a row for each."""
+    spec, episodes = instances[0].spec, dict[int, Episode]()
+    for instance, seed in zip(instances, seeds, strict=True):
+        instance.reset(seed)
+    rngs = [stream(seed, Stream.EPISODE_ACTIONS) for seed in seeds if rules.stochastic]
+    seen = [_Seen() for _ in seeds]
+    steps = min(_STEPS_IN_A_ROLLOUT, max(1, _VALUES_HELD // spec.observations.size))
+    going, forward = list(range(len(seeds))), Forward(spec, parameters, len(seeds))
+    while True:
+        envs = GymnasiumEnvs([instances[i] for i in going], [iter(())] * len(going), rules.cut_at)
+        ends = {}
+        while not ends:
+            noise = np.zeros((steps, len(going), spec.actions.size), np.float32)
+            for actor, index in enumerate(going if rules.stochastic else ()):
+                noise[:, actor] = spec.actions.noise(rngs[index], steps, parameters.log_std)
+            rollout = play(envs, forward, noise)
+            ends = {end.actor: end for end in rollout.ends}
+            for actor, index in enumerate(going if rules.measure else ()):
+                taken = ends[actor].step + 1 if actor in ends else steps
+                seen[index].add(rollout.observations[:taken, actor])
+        for actor, end in ends.items():
+            cut = end.length == rules.cut_at and end.final_observation is not None
+            moments = seen[going[actor]].moments() if rules.measure else None
+            episodes[going[actor]] = Episode(end.score, end.length, cut, moments)
+        if envs.finished:
+            return [episodes[index] for index in range(len(seeds))]
+        rest = [actor for actor in range(len(going)) if actor not in ends]
+        going, forward = [going[actor] for actor in rest], forward.only(rest)
 
 
-class _Trail:
-    """The lanes' latest observations, measured in bulk, in bounded memory.
+class _Seen:
+    """One episode's observations, measured in bulk and in bounded memory."""
 
-    Where a trail is cut depends only on the observations' size, so an episode's moments are the
-    same whichever episodes ran beside it.
-    """
+    def __init__(self) -> None:
+        self._pieces: list[np.ndarray] = []
+        self._earlier: Moments | None = None
 
-    def __init__(self, current: np.ndarray) -> None:
-        lanes, size = current.shape
-        self._rows = np.empty((lanes, max(1, _VALUES_IN_A_TRAIL // size), size), current.dtype)
-        self._earlier: list[Moments | None] = [None] * lanes
-        self._filled = 0
+    def add(self, rows: np.ndarray) -> None:
+        if len(self._pieces) * rows.size >= _VALUES_HELD:
+            self._earlier, self._pieces = self.moments(), []
+        self._pieces.append(rows)
 
-    def add(self, current: np.ndarray) -> None:
-        if self._filled == self._rows.shape[1]:
-            self._earlier = [self.moments(place) for place in range(len(current))]
-            self._filled = 0
-        self._rows[:, self._filled] = current
-        self._filled += 1
-
-    def moments(self, place: int) -> Moments:
-        rows, earlier = self._rows[place, : self._filled], self._earlier[place]
-        return Moments.of(rows) if earlier is None else earlier.merge(Moments.of(rows))
-
-    def keep(self, places: list[int]) -> None:
-        self._rows[: len(places), : self._filled] = self._rows[places, : self._filled]
-        self._rows = self._rows[: len(places)]
-        self._earlier = [self._earlier[place] for place in places]
+    def moments(self) -> Moments:
+        latest = Moments.of(np.concatenate(self._pieces))
+        return latest if self._earlier is None else self._earlier.merge(latest)

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from genegate.envs.steps import Ending, Step
+from genegate.envs.vector import EpisodeEnd, TimeStep
 from genegate.errors import InputError, missing_extra, unknown_name
 from genegate.streams import Stream, episode_seeds, stream
 
@@ -121,16 +121,17 @@ class FilmedGame(Game):
 
 
 class Games:
-    """A game for each actor, stepped together by the emulator's own threads."""
+    """A `VecEnv` with a game for each actor, stepped together by the emulator's own threads."""
 
-    penalties: np.ndarray | None = None
+    logit_masks: np.ndarray | None = None
+    finished = False
 
     def __init__(self, protocol: Protocol, count: int, seed: int, threads: int) -> None:
         self._games = protocol.open(count, threads, autoreset="SameStep")
         # One number would seed the games s, s + 1, ..., which the next run's seed would share.
         self._begin([episode_seeds(stream(seed, Stream.ACTOR, i), 1)[0] for i in range(count)])
 
-    def restart(self, rng: np.random.Generator) -> None:
+    def resume(self, rng: np.random.Generator) -> None:
         self._begin(episode_seeds(rng, len(self.observations)))  # not the run's first games again
 
     def _begin(self, seeds: list[int]) -> None:
@@ -139,14 +140,14 @@ class Games:
         self._lives = info["lives"]
         self._scores, self._lengths = np.zeros(len(seeds)), np.zeros(len(seeds), int)
 
-    def step(self, samples: np.ndarray) -> Step:
-        frames, rewards, terminated, truncated, info = self._games.step(samples.argmax(axis=-1))
+    def step(self, raw_actions: np.ndarray) -> TimeStep:
+        frames, rewards, terminated, truncated, info = self._games.step(raw_actions.argmax(axis=-1))
         self.observations = frames.reshape(len(frames), -1)
         self._scores += rewards
         self._lengths += 1
         over = terminated | truncated
-        endings = [
-            Ending(
+        ends = [
+            EpisodeEnd(
                 0,
                 actor,
                 float(self._scores[actor]),
@@ -158,4 +159,4 @@ class Games:
         self._scores[over], self._lengths[over] = 0, 0
         # After a game's end, the lives are the next game's.
         lost_lives, self._lives = (info["lives"] < self._lives) & ~over, info["lives"]
-        return Step(rewards.astype(np.float64), endings, lost_lives)
+        return TimeStep(rewards, ends, lost_lives)

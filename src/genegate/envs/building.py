@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from genegate.envs import atari
-from genegate.envs.lanes import Lane, Lanes
+from genegate.envs.gymnasium_envs import Instance
 from genegate.envs.probing import NEW_API, EnvFacts, examine
 from genegate.errors import InputError, missing_extra, unknown_name
 from genegate.networks.spec import PolicySpec
@@ -121,16 +121,13 @@ def copier(env: Env) -> Callable[[], Env]:
 
 def _trace(env: Env, facts: EnvFacts) -> list[tuple[bytes, float]]:
     """What the first steps of one episode show and pay, under the same random, legal actions."""
-    spec = PolicySpec.of(facts.observation_space, facts.action_space, (), scale_actions=True)
-    lane, actions = Lane(env, spec, facts.masks), spec.actions
-    view, trace = Lanes([lane], masked=True), []
-    lane.begin(0)
-    noise = actions.noise(
-        np.random.default_rng(0), _STEPS_TO_COMPARE, np.zeros(actions.log_std_size)
-    )
-    for sample in noise:
-        _, over, _ = lane.step(*actions.decode(sample + view.penalties))
-        trace.append((lane.row.tobytes(), lane.score))
+    instance, trace = Instance(env, facts.policy_spec((), scale_actions=True)), []
+    actions = instance.spec.actions
+    instance.reset(0)
+    log_std = np.zeros(actions.log_std_size)
+    for noise in actions.noise(np.random.default_rng(0), _STEPS_TO_COMPARE, log_std):
+        _, over, _ = instance.step(*actions.decode(noise[None] + instance.logit_mask))
+        trace.append((instance.row.tobytes(), instance.score))
         if over:
             break
     return trace

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from genegate.envs.lanes import Env, MaskSource, mask_reader
+from genegate.envs.gymnasium_envs import Env
+from genegate.networks.spec import PolicySpec
+from collections.abc import Sequence
+from dataclasses import replace
 from genegate.errors import Error, InputError, RunError
 from genegate.networks.actions import ActionCodec
 from genegate.networks.observations import ObservationCodec
@@ -18,11 +21,21 @@ NEW_API = (
 
 
 class EnvFacts(NamedTuple):
-    observation_space: gymnasium.Space[Any]
+    observations: ObservationCodec
     action_space: gymnasium.Space[Any]
     episode_limit: int | None
-    masks: MaskSource
+    masked: bool
     atari_repeat: int | None = None  # for an Atari game: raw screens to each action
+
+    @property
+    def observation_space(self) -> gymnasium.Space[Any]:
+        return self.observations.space
+
+    def policy_spec(
+        self, hidden: Sequence[int], scale_actions: bool, recurrent: bool = False
+    ) -> PolicySpec:
+        spec = PolicySpec.of(self.observations, self.action_space, hidden, scale_actions, recurrent)
+        return replace(spec, masked=self.masked, atari_repeat=self.atari_repeat)
 
 
 def examine(env: Env, label: str) -> EnvFacts:
@@ -37,13 +50,13 @@ def examine(env: Env, label: str) -> EnvFacts:
         raise
     except Exception as cause:
         raise RunError.caused_by(cause, label) from None
-    masks = masks if len(actions.mask_columns) else None
-    return EnvFacts(env.observation_space, env.action_space, _episode_limit(env), masks)
+    masks = masks and len(actions.mask_columns) > 0
+    return EnvFacts(observations, env.action_space, _episode_limit(env), masks)
 
 
 def _try_one_step(
     env: Env, label: str, observations: ObservationCodec, actions: ActionCodec
-) -> MaskSource:
+) -> bool:
     old_api = InputError(f"{label} follows the old Gym API: {NEW_API}")
     try:
         first = env.reset(seed=0)
@@ -59,7 +72,7 @@ def _try_one_step(
     outputs = np.zeros((1, actions.size), np.float32)
     if len(actions.mask_columns):
         actions.write_mask(
-            mask_reader(env, "method" if by_method else "info")(first[1]), outputs[0]
+            env.get_wrapper_attr("action_masks")() if by_method else first[1].get("action_mask"), outputs[0]
         )
     try:
         *_, info = result = env.step(next(iter(actions.decode(outputs))))
@@ -69,9 +82,7 @@ def _try_one_step(
         raise
     if len(result) != 5:
         raise old_api
-    if by_method:
-        return "method"
-    return "info" if "action_mask" in first[1] or "action_mask" in (info or ()) else None
+    return by_method or "action_mask" in first[1] or "action_mask" in (info or ())
 
 
 def _episode_limit(env: Env) -> int | None:

@@ -1,9 +1,11 @@
-"""The five strategies, composed from their parts."""
+"""The five strategies: each one's settings, and how it is composed from its parts."""
 
 import math
 from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import BeforeValidator, Field
 
 from genegate.errors import InputError
 from genegate.evolution import weighting
@@ -11,59 +13,123 @@ from genegate.evolution.cmaes import CMAES
 from genegate.evolution.gaussian import Adam, GaussianES, KeepBest, Move, WeightedStep
 from genegate.evolution.schedules import SigmaSchedule
 from genegate.evolution.strategy import Strategy
-from genegate.settings.strategies import (
-    ARSSettings,
-    CMASettings,
-    HeuristicESSettings,
-    OpenAIESSettings,
-    SimpleESSettings,
-    StrategySettings,
-)
+from genegate.settings.base import Count, Fraction, Positive, Settings
+from genegate.settings.catalogue import Catalogue, Entry
+from genegate.settings.jobs import AskTellSettings, MinimizeSettings
+from genegate.settings.schedule import Schedule, checked_schedule
 from genegate.streams import Stream, stream
 
 MAX_GENERATION_VALUES = 2**29
 
 
-def population_size(settings: StrategySettings, dimensions: int) -> int:
-    # CMA-ES's usual size, made even so that two workers share it equally.
-    size = settings.population or (4 + int(3 * math.log(dimensions))) // 2 * 2
-    if size * dimensions > MAX_GENERATION_VALUES:
-        raise InputError(
-            f"a generation would hold {size:,} candidates of {dimensions:,} values, and the limit "
-            f"is {MAX_GENERATION_VALUES:,} values; lower population"
-        )
-    return size
+class Problem(NamedTuple):
+    """What a strategy is told before its first generation."""
+
+    centre: np.ndarray
+    sigma: float
+    seed: int
+    budget: int | None = None
+    noisy: bool = False  # whether a point's loss changes from one generation to the next
+    least_sigma: np.ndarray | None = None
+    most_sigma: np.ndarray | None = None
 
 
-def build_strategy(
-    settings: StrategySettings,
-    centre: np.ndarray,
-    sigma: float,
-    seed: int,
-    *,
-    budget: int | None = None,
-    noisy: bool = False,
-    least_sigma: np.ndarray | None = None,
-    most_sigma: np.ndarray | None = None,
-) -> Strategy:
-    """`noisy`: a point's loss changes from one generation to the next."""
-    rng, population = stream(seed, Stream.CANDIDATES), population_size(settings, len(centre))
-    if isinstance(settings, CMASettings):
-        return CMAES(centre, sigma, rng, population, noisy, least_sigma, most_sigma)
-    schedule = None
-    if isinstance(settings, HeuristicESSettings):
-        schedule = SigmaSchedule(settings.schedule, settings.raw_scores)
-    move = _move(settings, len(centre))
-    return GaussianES(centre, sigma, rng, population, move, schedule, budget, noisy)
+class StrategySettings(Settings):
+    population: Count | None = Field(
+        default=None,
+        ge=2,
+        le=100_000,
+        description="candidates in a generation; by default, from the dimension",
+    )
+
+    def population_size(self, dimensions: int) -> int:
+        # CMA-ES's usual size, made even so that two workers share it equally.
+        size = self.population or (4 + int(3 * math.log(dimensions))) // 2 * 2
+        if size * dimensions > MAX_GENERATION_VALUES:
+            raise InputError(
+                f"a generation would hold {size:,} candidates of {dimensions:,} values, and the "
+                f"limit is {MAX_GENERATION_VALUES:,} values; lower population"
+            )
+        return size
+
+    def strategy(self, problem: Problem) -> Strategy:
+        raise NotImplementedError
+
+    def _basics(self, problem: Problem) -> tuple[np.ndarray, float, np.random.Generator, int]:
+        rng = stream(problem.seed, Stream.CANDIDATES)
+        return problem.centre, problem.sigma, rng, self.population_size(len(problem.centre))
 
 
-def _move(settings: StrategySettings, dimensions: int) -> Move:
-    if isinstance(settings, ARSSettings):
-        weigh = partial(weighting.top_directions, fraction=settings.top_fraction)
-        return WeightedStep(weigh, settings.step_size, mirrored=True)
-    if isinstance(settings, OpenAIESSettings):
-        return WeightedStep(weighting.centred_ranks, settings.step_size, True, Adam(dimensions))
-    assert isinstance(settings, SimpleESSettings)
-    if settings.selection == "best":
-        return KeepBest()
-    return WeightedStep(weighting.standardised, settings.step_size, mirrored=False)
+class CMASettings(StrategySettings):
+    def strategy(self, problem: Problem) -> Strategy:
+        return CMAES(*self._basics(problem), problem.noisy, problem.least_sigma, problem.most_sigma)
+
+
+class GaussianSettings(StrategySettings):
+    step_size: Positive = Field(default=1.0, description="the centre's learning rate, in sigmas")
+
+    def _gaussian(
+        self, problem: Problem, move: Move, schedule: SigmaSchedule | None = None
+    ) -> Strategy:
+        return GaussianES(*self._basics(problem), move, schedule, problem.budget, problem.noisy)
+
+
+class SimpleESSettings(GaussianSettings):
+    selection: Literal["best", "weighted"] = Field(
+        default="weighted", description="move to the best candidate, or by the weighted mean"
+    )
+
+    def strategy(self, problem: Problem) -> Strategy:
+        return self._gaussian(problem, self._move())
+
+    def _move(self) -> Move:
+        if self.selection == "best":
+            return KeepBest()
+        return WeightedStep(weighting.standardised, self.step_size, mirrored=False)
+
+
+class HeuristicESSettings(SimpleESSettings):
+    schedule: Annotated[str | Schedule, BeforeValidator(checked_schedule)] = Field(
+        default="h3*h3", description="what multiplies sigma: h1 to h4 combined, as in h3+0.5*h1"
+    )
+    raw_scores: bool = Field(
+        default=False,
+        description="give h1 and h2 the raw loss, not one standardised by the first generation's",
+    )
+
+    def strategy(self, problem: Problem) -> Strategy:
+        if problem.budget is None:
+            raise InputError("heuristic-es needs a budget, over which to spread its schedule")
+        return self._gaussian(problem, self._move(), SigmaSchedule(self.schedule, self.raw_scores))
+
+
+class ARSSettings(GaussianSettings):
+    top_fraction: Fraction = Field(
+        default=0.5, gt=0, description="the share of directions, best first, that make the step"
+    )
+
+    def strategy(self, problem: Problem) -> Strategy:
+        weigh = partial(weighting.top_directions, fraction=self.top_fraction)
+        return self._gaussian(problem, WeightedStep(weigh, self.step_size, mirrored=True))
+
+
+class OpenAIESSettings(GaussianSettings):
+    def strategy(self, problem: Problem) -> Strategy:
+        adam = Adam(len(problem.centre))
+        move = WeightedStep(weighting.centred_ranks, self.step_size, True, adam)
+        return self._gaussian(problem, move)
+
+
+# Each with its defaults for minimising a function, where they differ from the declared ones.
+_STRATEGIES: dict[str, tuple[type[StrategySettings], dict[str, Any]]] = {
+    "cma-es": (CMASettings, {}),
+    "heuristic-es": (HeuristicESSettings, {}),
+    "simple-es": (SimpleESSettings, {}),
+    "ars": (ARSSettings, {"step_size": 0.1}),
+    "openai-es": (OpenAIESSettings, {"step_size": 0.1}),
+}
+DEFAULT_STRATEGY = "cma-es"
+MINIMIZE, STRATEGY = (
+    Catalogue({name: Entry((job, own), defaults) for name, (own, defaults) in _STRATEGIES.items()})
+    for job in (MinimizeSettings, AskTellSettings)
+)

@@ -78,7 +78,7 @@ def graph_of(policy: Policy, masked: bool) -> Graph:
     g, spec, parameters = Graph(), policy.spec, policy.parameters
     observations, actions, network = spec.observations, spec.actions, spec.network
     x = g.joined([_read(g, each) for each in observations.fields])
-    normaliser = Normaliser(parameters.moments, observations.raw)
+    normaliser = spec.normaliser(parameters.moments)
     if normaliser.mean is not None:
         x = g("Mul", g("Sub", x, normaliser.mean), normaliser.scale)
         x = g.clipped(x, -normaliser.highest, normaliser.highest)

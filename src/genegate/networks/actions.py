@@ -57,21 +57,21 @@ class ActionCodec:
         self._choice_starts = np.cumsum([0, *counts])[:-1]
 
     def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
-        """Exploration noise [steps, size], which turns outputs into samples."""
+        """Exploration noise [steps, size], which turns outputs into raw_actions."""
         parts = [head.distribution.noise(rng, steps, log_std[head.log_stds]) for head in self.heads]
         return np.concatenate(parts, axis=1)
 
-    def decode(self, samples: np.ndarray) -> Iterable[Any]:
-        """An action inside the space for each row of `samples` [rows, size]."""
+    def decode(self, raw_actions: np.ndarray) -> Iterable[Any]:
+        """An action inside the space for each row of `raw_actions` [rows, size]."""
         if self._plain is not None:
-            return self._plain.decode(samples)
-        parts = [head.distribution.decode(samples[:, head.columns]) for head in self.heads]
+            return self._plain.decode(raw_actions)
+        parts = [head.distribution.decode(raw_actions[:, head.columns]) for head in self.heads]
         return [nested(self.space, iter(values)) for values in zip(*parts, strict=True)]
 
-    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
-        """[rows], for `outputs` and `samples` [rows, size]."""
+    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
+        """[rows], for `outputs` and `raw_actions` [rows, size]."""
         first, *rest = (
-            each.log_prob(xp, outputs[..., columns], log_std[log_stds], samples[..., columns])
+            each.log_prob(xp, outputs[..., columns], log_std[log_stds], raw_actions[..., columns])
             for _, each, columns, log_stds in self.heads
         )
         return sum(rest, first)
@@ -83,13 +83,13 @@ class ActionCodec:
             for _, each, columns, log_stds in self.heads
         )
 
-    def write_mask(self, mask: Any, penalties: np.ndarray) -> None:
-        """Set `penalties` [size], which are added to the outputs, from an environment's mask.
+    def write_mask(self, mask: Any, logit_mask: np.ndarray) -> None:
+        """Set `logit_mask` [size], which is added to the outputs, from an environment's mask.
 
         A mask is one flag for each option of each discrete choice: flat, or nested like the space.
         """
         if mask is None:
-            penalties.fill(0)
+            logit_mask.fill(0)
             return
         if not (isinstance(mask, np.ndarray) or all(map(np.isscalar, _values(mask)))):
             mask = np.concatenate([np.empty(0), *self._mask_parts(mask)], axis=None)
@@ -101,7 +101,7 @@ class ActionCodec:
             )
         if not np.logical_or.reduceat(legal, self._choice_starts).all():
             raise InputError("the action mask leaves a choice with no legal option")
-        penalties[self.mask_columns] = np.where(legal, 0, ILLEGAL)
+        logit_mask[self.mask_columns] = np.where(legal, 0, ILLEGAL)
 
     def _mask_parts(self, mask: Any) -> Iterator[Any]:
         for head in self._maskable:

@@ -1,7 +1,7 @@
 """The distribution of one leaf of an action space.
 
 Each is sampled by adding noise to the network's outputs: Gaussian noise to means, Gumbel noise
-to logits. So a *sample* has the outputs' shape, and a horizon's noise is drawn at once.
+to logits. That sum is the *raw action*, and a whole rollout's noise can be drawn at once.
 """
 
 import math
@@ -41,17 +41,17 @@ class Gaussian:
         noise: np.ndarray = rng.standard_normal((steps, self.size), np.float32) * np.exp(log_std)
         return noise
 
-    def decode(self, samples: np.ndarray) -> Iterable[Any]:
+    def decode(self, raw_actions: np.ndarray) -> Iterable[Any]:
         if self._stretched:
-            samples = samples * self.radius + self.centre
+            raw_actions = raw_actions * self.radius + self.centre
         if self.whole:
-            samples = np.rint(samples)
-        clipped = np.minimum(np.maximum(samples, self.low), self.high)
+            raw_actions = np.rint(raw_actions)
+        clipped = np.minimum(np.maximum(raw_actions, self.low), self.high)
         actions: np.ndarray = clipped.astype(self._dtype, copy=False).reshape(self._rows_shape)
         return actions if actions.ndim > 1 else map(np.asarray, actions)
 
-    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
-        z = (samples - outputs) * xp.exp(-log_std)
+    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
+        z = (raw_actions - outputs) * xp.exp(-log_std)
         return -(0.5 * z**2 + log_std + _LOG_SQRT_2PI).sum(axis=-1)
 
     def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
@@ -59,7 +59,7 @@ class Gaussian:
 
 
 class Categoricals:
-    """A choice for each entry of a MultiDiscrete or MultiBinary: its sample's largest option."""
+    """A choice for each entry of a MultiDiscrete or MultiBinary: the raw action's largest option."""
 
     log_std_size = 0
 
@@ -76,14 +76,14 @@ class Categoricals:
     def noise(self, rng: np.random.Generator, steps: int, log_std: np.ndarray) -> np.ndarray:
         return rng.gumbel(size=(steps, self.size)).astype(np.float32)
 
-    def decode(self, samples: np.ndarray) -> Iterable[Any]:
-        chosen = self._by_choice(samples).argmax(axis=-1) + self.firsts
+    def decode(self, raw_actions: np.ndarray) -> Iterable[Any]:
+        chosen = self._by_choice(raw_actions).argmax(axis=-1) + self.firsts
         actions: np.ndarray = chosen.astype(self._dtype).reshape(self._rows_shape)
         return actions
 
-    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, samples: Array) -> Array:
-        samples, log_probs = self._by_choice(samples), _log_softmax(xp, self._by_choice(outputs))
-        chosen = samples.argmax(axis=-1, keepdims=True) == xp.arange(samples.shape[-1])
+    def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
+        raw_actions, log_probs = self._by_choice(raw_actions), _log_softmax(xp, self._by_choice(outputs))
+        chosen = raw_actions.argmax(axis=-1, keepdims=True) == xp.arange(raw_actions.shape[-1])
         return xp.where(chosen, log_probs, 0).reshape(len(outputs), -1).sum(axis=-1)
 
     def entropy(self, xp: ModuleType, outputs: Array, log_std: Array) -> Array:
@@ -97,9 +97,9 @@ class Categoricals:
 class Categorical(Categoricals):
     """A Discrete: one choice, which needs no regrouping, and is a plain int."""
 
-    def decode(self, samples: np.ndarray) -> Iterable[Any]:
+    def decode(self, raw_actions: np.ndarray) -> Iterable[Any]:
         first = self.firsts.item()
-        return [first + index for index in samples.argmax(axis=-1).tolist()]
+        return [first + index for index in raw_actions.argmax(axis=-1).tolist()]
 
     def _by_choice(self, values: Array) -> Array:
         return values

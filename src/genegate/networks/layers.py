@@ -37,14 +37,12 @@ class Dense:
         weight = gain * orthogonal(rng, self.inputs, self.outputs)
         return {"weight": weight, "bias": np.zeros(self.shapes["bias"])}
 
-    def apply(
-        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
-    ) -> tuple[Array, None]:
+    def apply(self, xp: ModuleType, tensors: dict[str, Array], x: Array) -> Array:
         x = x @ tensors["weight"]
         x += tensors["bias"]
         if self.activation == "relu":
-            return xp.maximum(x, 0), None
-        return xp.tanh(x) if self.activation else x, None
+            return xp.maximum(x, 0)
+        return xp.tanh(x) if self.activation else x
 
 
 @dataclass(frozen=True)
@@ -68,20 +66,18 @@ class LSTM:
         bias[:, units : 2 * units] = 2  # so that it starts by remembering
         return {"weight": np.block(blocks), "bias": bias}
 
-    def apply(
-        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
+    def step(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, carry: Array
     ) -> tuple[Array, Array]:
-        """`state` [..., 2 * outputs] is the last output, then the cell; None stands for zeros."""
+        """`carry` [..., 2 * outputs] is the last output, then the cell."""
         units = self.outputs
-        if state is None:
-            state = xp.zeros((*x.shape[:-1], 2 * units), x.dtype)
-        sums = xp.concatenate([x, state[..., :units]], axis=-1) @ tensors["weight"]
+        sums = xp.concatenate([x, carry[..., :units]], axis=-1) @ tensors["weight"]
         sums += tensors["bias"]
         gates = 0.5 + 0.5 * xp.tanh(0.5 * sums[..., : 3 * units])  # a sigmoid that cannot overflow
         input_gate, forget_gate, output_gate = (
             gates[..., i * units : (i + 1) * units] for i in range(3)
         )
-        cell = forget_gate * state[..., units:] + input_gate * xp.tanh(sums[..., 3 * units :])
+        cell = forget_gate * carry[..., units:] + input_gate * xp.tanh(sums[..., 3 * units :])
         output = output_gate * xp.tanh(cell)
         return output, xp.concatenate([output, cell], axis=-1)
 
@@ -114,12 +110,10 @@ class Pixels:
     def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
         return {}
 
-    def apply(
-        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
-    ) -> tuple[Array, None]:
+    def apply(self, xp: ModuleType, tensors: dict[str, Array], x: Array) -> Array:
         images = x.reshape(-1, *self.shape).transpose(0, *(axis + 1 for axis in self.axes))
         values = images.reshape(x.shape).astype(xp.float32)
-        return (values - self.low) * (1 / (self.high - self.low)), None
+        return (values - self.low) * (1 / (self.high - self.low))
 
 
 @dataclass(frozen=True)
@@ -166,10 +160,8 @@ class Conv:
     def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
         return Dense(self.kernel**2 * self.channels, self.filters).initial(rng, gain)
 
-    def apply(
-        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
-    ) -> tuple[Array, None]:
-        return xp.maximum(self.sums(xp, tensors, x), 0), None
+    def apply(self, xp: ModuleType, tensors: dict[str, Array], x: Array) -> Array:
+        return xp.maximum(self.sums(xp, tensors, x), 0)
 
     def sums(self, xp: ModuleType, tensors: dict[str, Array], x: Array) -> Array:
         """The convolution as one matrix product, which is a CPU's fastest form of it."""
@@ -228,12 +220,10 @@ class Part:
     def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
         return self.layer.initial(rng, gain)
 
-    def apply(
-        self, xp: ModuleType, tensors: dict[str, Array], x: Array, state: Array | None
-    ) -> tuple[Array, None]:
+    def apply(self, xp: ModuleType, tensors: dict[str, Array], x: Array) -> Array:
         end = self.before + self.layer.inputs
-        middle, _ = self.layer.apply(xp, tensors, x[..., self.before : end], None)
-        return xp.concatenate([x[..., : self.before], middle, x[..., end:]], axis=-1), None
+        middle = self.layer.apply(xp, tensors, x[..., self.before : end])
+        return xp.concatenate([x[..., : self.before], middle, x[..., end:]], axis=-1)
 
 
 Layer = Dense | LSTM | Pixels | Conv | Part

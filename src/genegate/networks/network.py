@@ -17,7 +17,6 @@ from genegate.networks.images import convolutions
 from genegate.networks.layers import LSTM, Array, Conv, Dense, Layer, Part, Pixels
 
 Tensors = list[dict[str, Array]]  # for each layer, its arrays by name
-Memory = list[Array | None]  # for each layer, its state
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,10 @@ class Network:
     def recurrent(self) -> bool:
         return any(isinstance(layer, LSTM) for layer in self.layers)
 
-    def no_memory(self) -> Memory:
-        return [None] * len(self.layers)
+    def initial_carry(self, rows: int) -> np.ndarray:
+        """Its memory at an episode's start [rows, size]. Only a recurrent network's has a size."""
+        size = sum(2 * layer.outputs for layer in self.layers if isinstance(layer, LSTM))
+        return np.zeros((rows, size), np.float32)
 
     @property
     def genes(self) -> int:
@@ -77,7 +78,7 @@ class Network:
         self, rng: np.random.Generator, output_gain: float, input_gain: float = 1.0
     ) -> np.ndarray:
         gains = [math.sqrt(2)] * (len(self.layers) - 1) + [output_gain]
-        gains[0] *= input_gain
+        gains[next(i for i, layer in enumerate(self.layers) if layer.shapes)] *= input_gain
         return self.flatten(
             [layer.initial(rng, gain) for layer, gain in zip(self.layers, gains, strict=True)]
         )
@@ -98,19 +99,33 @@ class Network:
                 tensors[-1][name] = weights[..., start:end].reshape(*weights.shape[:-1], *shape)
         return tensors
 
+    def weights_reading(self, columns: np.ndarray) -> np.ndarray:
+        """1 for each weight through which a hidden dense layer reads the input's `columns`."""
+        marks = np.zeros(self.size, np.float32)
+        for layer, tensors in zip(self.layers[:-1], self.unflatten(marks), strict=False):
+            if isinstance(layer, Dense):
+                tensors["weight"][columns] = 1
+            if not isinstance(layer, Part):
+                break
+            before, after = columns[: layer.before], columns[len(columns) - layer.after :]
+            columns = np.concatenate([before, np.zeros(layer.layer.outputs, bool), after])
+        return marks
+
     def apply(
         self,
         xp: ModuleType,
         tensors: Tensors,
         x: Array,
+        carry: Array | None = None,
         gate: Array | None = None,
-        memory: Memory | None = None,
-    ) -> Array:
-        """Outputs [..., outputs] for `x` [..., inputs]. The entries of `memory` are replaced."""
-        memory = memory or self.no_memory()
-        last = len(self.layers) - 1
-        for index, layer in enumerate(self.layers):
-            if index == last and gate is not None:
+    ) -> tuple[Array, Array]:
+        """Outputs [..., outputs] for `x` [..., inputs], and the next carry."""
+        last = self.layers[-1]
+        for layer, arrays in zip(self.layers, tensors, strict=True):
+            if layer is last and gate is not None:
                 x = x * gate
-            x, memory[index] = layer.apply(xp, tensors[index], x, memory[index])
-        return x
+            if isinstance(layer, LSTM):
+                x, carry = layer.step(xp, arrays, x, carry)
+            else:
+                x = layer.apply(xp, arrays, x)
+        return x, carry

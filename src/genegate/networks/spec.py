@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
+from genegate.streams import Stream, stream
 from genegate.errors import InputError
 from genegate.networks.actions import ActionCodec
 from genegate.networks.network import Network
@@ -29,13 +30,12 @@ class PolicySpec:
     @classmethod
     def of(
         cls,
-        observation_space: Space[Any],
+        observations: ObservationCodec,
         action_space: Space[Any],
         hidden: Sequence[int],
         scale_actions: bool,
         recurrent: bool = False,
     ) -> "PolicySpec":
-        observations = ObservationCodec(observation_space)
         actions = ActionCodec(action_space, scale_actions)
         network = Network.of(
             observations.size, hidden, actions.size, observations.images, recurrent
@@ -46,6 +46,18 @@ class PolicySpec:
                 f"{MAX_WEIGHTS:,}; lower hidden"
             )
         return cls(observations, actions, scale_actions, network)
+
+    def initial(
+        self, seed: int, normalised: bool, log_std: float, output_gain: float, input_gain: float = 1
+    ) -> "Parameters":
+        weights = self.network.initial(stream(seed, Stream.ACTOR_WEIGHTS), output_gain, input_gain)
+        normalised = normalised and self.observations.continuous
+        moments = Moments.empty(self.observations.size) if normalised else None
+        log_stds = np.full(self.actions.log_std_size, log_std, np.float32)
+        return Parameters(weights, log_stds, None, moments)
+
+    def normaliser(self, moments: Moments | None, rows: int | None = None) -> Normaliser:
+        return Normaliser(moments, self.observations.raw, rows)
 
     def check_fits(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         if not self.observations.reads(observation_space):
@@ -70,11 +82,12 @@ class Parameters(NamedTuple):
     gate: np.ndarray | None  # booleans [genes], or [rows, genes] for a gate on each row
     moments: Moments | None  # of the observations
 
-    @classmethod
-    def restored(cls, saved: Sequence[Any]) -> "Parameters":
-        """From a checkpoint, which keeps tuples as lists."""
-        weights, log_std, gate, moments = saved
-        return cls(weights, log_std, gate, moments and Moments(*moments))
+    def having_seen(self, observations: np.ndarray) -> "Parameters":
+        """With `observations` [..., size] added to its moments."""
+        if self.moments is None:
+            return self
+        rows = observations.reshape(-1, observations.shape[-1])
+        return self._replace(moments=self.moments.merge(Moments.of(rows)))
 
 
 class Forward:
@@ -84,7 +97,7 @@ class Forward:
     rows share the call, so the number of workers cannot change a run.
     """
 
-    def __init__(self, spec: PolicySpec, parameters: Parameters, rows: int) -> None:
+    def __init__(self, spec: PolicySpec, parameters: Parameters, rows: int, carry: np.ndarray | None = None) -> None:
         def for_each_row(vector: np.ndarray) -> np.ndarray:
             # On arrays this small, broadcasting at every step would cost more than the sums.
             full = np.empty((rows, 1, vector.shape[-1]), np.float32)
@@ -94,27 +107,32 @@ class Forward:
         self._spec = spec
         self._network = network = spec.network
         self._parameters = parameters
-        self._memory = network.no_memory()
+        self._carry = (network.initial_carry(rows) if carry is None else carry)[:, None]
+        self._recurrent = self._carry.size > 0
         self._tensors = network.unflatten(parameters.weights)
         for tensors in filter(None, self._tensors):
             tensors["bias"] = for_each_row(tensors["bias"])
-        self._normalise = Normaliser(parameters.moments, spec.observations.raw, rows)
+        self._normalise = spec.normaliser(parameters.moments, rows)
         gate = parameters.gate
         self._gate = None if gate is None else for_each_row(gate[..., None, :])
 
-    def __call__(self, observations: np.ndarray, penalties: np.ndarray | None = None) -> np.ndarray:
+    @property
+    def carry(self) -> np.ndarray:
+        return self._carry[:, 0]
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
         x = self._normalise(observations)[:, None]
-        outputs: np.ndarray = self._network.apply(np, self._tensors, x, self._gate, self._memory)
-        return outputs[:, 0] if penalties is None else outputs[:, 0] + penalties
+        outputs: np.ndarray
+        outputs, self._carry = self._network.apply(np, self._tensors, x, self._carry, self._gate)
+        return outputs[:, 0]
+
+    def forget(self, actor: int) -> None:
+        if self._recurrent:
+            self._carry[actor] = 0
 
     def only(self, rows: list[int]) -> "Forward":
         """The same pass, with its memory, for some of the rows."""
         parameters = self._parameters
         if parameters.weights.ndim == 2:
             parameters = parameters._replace(weights=parameters.weights[rows])
-        fewer = Forward(self._spec, parameters, len(rows))
-        fewer._memory = [None if state is None else state[rows] for state in self._memory]
-        return fewer
-
-    def forget(self) -> None:
-        self._memory = self._network.no_memory()
+        return Forward(self._spec, parameters, len(rows), self.carry[rows])

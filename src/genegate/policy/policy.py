@@ -57,22 +57,22 @@ class Policy:
         observations.write(observation, row[0])
         if not np.isfinite(row).all():
             raise InputError(str(observations.not_finite(row[0])))
-        penalties = None
+        raw_action = self._forward(row)
         if mask is not None:
-            penalties = np.zeros(actions.size, np.float32)
-            actions.write_mask(mask, penalties)
+            logit_mask = np.zeros(actions.size, np.float32)
+            actions.write_mask(mask, logit_mask)
+            raw_action += logit_mask
         elif self.spec.masked:
             warnings.warn("this policy learnt with action masks, and was given none", stacklevel=2)
-        sample = self._forward(row, penalties)
         if not deterministic:
-            sample += actions.noise(self._rng, 1, self.parameters.log_std)
-        self._action = next(iter(actions.decode(sample)))
+            raw_action += actions.noise(self._rng, 1, self.parameters.log_std)
+        self._action = next(iter(actions.decode(raw_action)))
         return self._action
 
     def reset(self) -> None:
         """Clear recurrent state and stacked screens. Call it at the start of each episode."""
         self._screens = None
-        self._forward.forget()
+        self._forward.forget(0)
 
     def __repr__(self) -> str:
         widths = "-".join(str(layer.outputs) for layer in self.spec.network.layers)

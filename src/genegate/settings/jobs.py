@@ -79,14 +79,6 @@ class EvaluateSettings(Settings):
     workers: Workers = Field(default=1, description="processes that play")
 
 
-class PolicySearchSettings(TrainSettings):
-    policy: Literal["linear", "mlp", "lstm"] = Field(
-        default="linear", description="the network; in an lstm, the last hidden layer is recurrent"
-    )
-    sigma: Positive = Field(default=0.05, description="the first standard deviation of weights")
-    episodes: Count = Field(default=1, le=1000, description="episodes that score each candidate")
-
-
 class MinimizeSettings(Settings):
     budget: Count = Field(default=10_000, le=10**12, description="evaluations, exactly")
     seed: Seed = Field(default=0, description="the seed of every random stream")

@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+Schedule = Callable[[float, float], float]  # of the current loss, and of progress from 0 to 1
 HEURISTICS = ("h1", "h2", "h3", "h4")
 
 

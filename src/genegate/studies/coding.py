@@ -163,7 +163,7 @@ def _adam_step() -> tuple[Callable[..., Any], Any]:
     import jax
     import optax
 
-    from genegate.learners.compilation import compile_all
+    from genegate.algorithms.compilation import Compiled
 
     adam, zeros = optax.adam(_ADAM_RATE), np.zeros(channel.SIZE, np.float32)
 
@@ -172,7 +172,7 @@ def _adam_step() -> tuple[Callable[..., Any], Any]:
         change, state = adam.update(gradient, state)
         return weights + change, state
 
-    return compile_all([step], zeros, adam.init(zeros))[0], adam.init(zeros)
+    return Compiled(step, jax.devices("cpu")[0]), adam.init(zeros)
 
 
 def _probe(trial: Trial) -> tuple[float, np.ndarray]:

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from genegate.envs.steps import Ending
-from genegate.learners.gating import GatedPhases
+from genegate.envs.vector import EpisodeEnd
+from genegate.hybrid.gates import GatedPhases, GatedSettings
 from genegate.reporting.charts import COLOURS, svg
 from genegate.reporting.page import Section
 from genegate.reporting.tables import Table
-from genegate.settings.gradient import GatedSettings
 from genegate.settings.presets import PLAIN_GATES
 from genegate.studies.study import Findings, Request
 
@@ -59,7 +58,7 @@ def climb(seed: int, reach: float, learner: str) -> Climb:
         weights = weights + _RATE * np.outer(gates[0], slope)
         if learner == "gated":
             scores = heights.sum(axis=-1)
-            phases.observe(scores[None], [Ending(0, i, s, 1, None) for i, s in enumerate(scores)])
+            phases.observe(scores[None], [EpisodeEnd(0, i, s, 1, None) for i, s in enumerate(scores)])
     return Climb(np.array(points))
 
 

@@ -1,0 +1,76 @@
+"""Proximal policy optimisation (Schulman and others, 2017)."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from genegate.algorithms.actor_critic import ActorCritic, ActorCriticSettings
+from genegate.algorithms.gradient import Batch
+from genegate.collect.rollout import Rollout
+from genegate.envs.probing import EnvFacts
+from genegate.lazy import jnp
+from genegate.networks.layers import Array
+from genegate.networks.spec import Parameters, PolicySpec
+from genegate.settings.base import Count, Positive
+from genegate.state import keys
+from genegate.streams import Stream, stream
+
+_WIDE = 64  # values in Box observations
+# An action that another gate took can be so unlikely that its ratio would overflow a float32.
+_LARGEST_LOG_RATIO = 60
+
+
+class PPOSettings(ActorCriticSettings):
+    epochs: Count = Field(default=10, le=1000, description="passes over each batch")
+    minibatch: Count = Field(default=256, description="samples in one gradient step")
+    clip: Positive = Field(default=0.2, description="how far the probability ratio may leave 1")
+
+
+def clipped_surrogate_loss(
+    log_probs: Array, old_log_probs: Array, advantages: Array, clip: float
+) -> Array:
+    """The paper's equation 7, negated. Arrays are [samples]."""
+    ratios = jnp.exp(jnp.minimum(log_probs - old_log_probs, _LARGEST_LOG_RATIO))
+    clipped = jnp.clip(ratios, 1 - clip, 1 + clip)
+    return -jnp.minimum(ratios * advantages, clipped * advantages).mean()
+
+
+class PPO(ActorCritic):
+    Settings = PPOSettings
+    CHECKPOINT = keys(shuffler="_shuffler")
+
+    @classmethod
+    def defaults_for(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
+        """The more values it observes, the more noise PPO's many passes can fit.
+
+        So the weights that read them decay, and past a point it makes fewer passes, on advantages
+        of lower variance.
+        """
+        if facts.observations.images:
+            own = {"horizon": 128, "epochs": 4, "minibatch": 256, "learning_rate": 3e-4}
+            return super().defaults_for(facts, steps) | own
+        values = int(facts.observations.continuous_columns.sum())
+        wide = {"epochs": 5, "gamma": 0.99, "gae_lambda": 0.85} if values > _WIDE else {}
+        return {"input_decay": min(1.0, values / 100), **wide}
+
+    def __init__(self, spec: PolicySpec, settings: PPOSettings, start: Parameters) -> None:
+        self.minibatch_size = min(settings.minibatch, settings.batch_size)
+        self.gradient_steps = settings.epochs * (settings.batch_size // self.minibatch_size)
+        self._shuffler = stream(settings.seed, Stream.MINIBATCHES)
+        super().__init__(spec, settings, start)
+
+    def batch(self, rollout: Rollout, seen: Parameters, gate: Array | None, rate: Array) -> Batch:
+        samples, size = self.settings.batch_size, self.minibatch_size
+        used = samples - samples % size  # shapes are fixed; each epoch leaves out other samples
+        epochs = [self._shuffler.permutation(samples)[:used] for _ in range(self.settings.epochs)]
+        minibatches = np.array(epochs, np.uint32).reshape(-1, size)
+        return super().batch(rollout, seen, gate, rate)._replace(minibatches=minibatches)
+
+    def scaled_advantages(self, advantages: Array) -> Array:
+        if advantages.size == 1:
+            return advantages
+        return (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+
+    def policy_loss(self, log_probs: Array, old_log_probs: Array, advantages: Array) -> Array:
+        return clipped_surrogate_loss(log_probs, old_log_probs, advantages, self.settings.clip)

@@ -1,0 +1,23 @@
+"""Every algorithm that `train` offers. Nothing else asks which one is running."""
+
+from genegate.algorithms.a2c import A2C
+from genegate.algorithms.es import Evolved
+from genegate.algorithms.ppo import PPO
+from genegate.evolution import strategies
+from genegate.hybrid.wrapping import plain_and_gated
+from genegate.learning.algorithm import Algorithm
+from genegate.settings.catalogue import Catalogue
+
+DEFAULT_ALGORITHM = "g2ppo"
+TRAIN = Catalogue[Algorithm](
+    {
+        **plain_and_gated(PPO, "ppo", "g2ppo"),
+        **plain_and_gated(A2C, "a2c", "g2ac"),
+        # Episode scores are noisy and dear, which calls for longer steps than `minimize` takes.
+        "cma-es": Evolved(strategies.CMASettings),
+        "heuristic-es": Evolved(strategies.HeuristicESSettings, schedule="h3"),
+        "simple-es": Evolved(strategies.SimpleESSettings),
+        "ars": Evolved(strategies.ARSSettings, step_size=0.5),
+        "openai-es": Evolved(strategies.OpenAIESSettings, step_size=0.3),
+    }
+)

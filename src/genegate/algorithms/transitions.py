@@ -1,0 +1,47 @@
+"""From a raw rollout to the transitions that an update reads."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genegate.collect.rollout import Rollout
+from genegate.lazy import jax
+from genegate.networks.layers import Array
+from genegate.networks.normaliser import Normaliser
+
+_VALUES_IN_THE_CACHE = 2**16  # normalising makes several passes, in double precision
+
+
+class Transitions(NamedTuple):
+    """Arrays are [steps, actors, ...]."""
+
+    inputs: Any  # what the networks read
+    next_inputs: Array  # after the step; at a time limit, from the episode's last observation
+    logit_masks: Array | None
+    raw_actions: Array
+    rewards: Array
+    terminated: Array  # no reward can follow: a true ending, or a lost life
+    ended: Array  # that, or a time limit
+
+    @classmethod
+    def of(cls, rollout: Rollout, inputs: Any, next_inputs: Array) -> "Transitions":
+        masks = None if rollout.logit_masks is None else rollout.logit_masks[:-1]
+        rewards = rollout.rewards.astype(np.float32)
+        return cls(inputs, next_inputs, masks, rollout.raw_actions, rewards, *rollout.flags())
+
+
+def transitions_of(rollout: Rollout, normalise: Normaliser) -> Transitions:
+    inputs = np.empty(rollout.observations.shape, np.float32)
+    block = max(1, _VALUES_IN_THE_CACHE // inputs[0].size)
+    for start in range(0, len(inputs), block):
+        inputs[start : start + block] = normalise(rollout.observations[start : start + block])
+    next_inputs = inputs[1:].copy()
+    for end in rollout.ends:
+        if end.final_observation is not None:
+            next_inputs[end.step, end.actor] = normalise(end.final_observation)
+    return Transitions.of(rollout, inputs[:-1], next_inputs)
+
+
+def flat(arrays: Any) -> Any:
+    """Any tree of arrays, from [steps, actors, ...] to [samples, ...]."""
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), arrays)

@@ -1,0 +1,94 @@
+"""One worker's actors, which carry their episodes over from one rollout to the next."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from genegate.collect.rollout import Rollout, play
+from genegate.envs.gymnasium_envs import GymnasiumEnvs, Instance
+from genegate.networks.spec import Forward, Parameters
+from genegate.state import State
+from genegate.streams import Stream, episode_seeds, stream
+
+# An episode's actions are kept for replaying it, unless they grow past this many values.
+_MOST_VALUES_TO_REPLAY = 2**20
+
+
+class Actors:
+    def __init__(self, instances: Sequence[Instance], seed: int, indices: range) -> None:
+        self.instances = instances
+        self._spec = instances[0].spec
+        # Each has its own, so that it plays the same in any worker.
+        self._rngs = [stream(seed, Stream.ACTOR, index) for index in indices]
+        self._seeds = [_endless_seeds(rng) for rng in self._rngs]
+        self._episode_actions: list[list[np.ndarray]] = [[] for _ in indices]
+        self._carry = self._spec.network.initial_carry(len(indices))
+        for instance, seeds in zip(instances, self._seeds, strict=True):
+            instance.reset(next(seeds))
+        self._envs = GymnasiumEnvs(instances, self._seeds)
+
+    def collect(self, parameters: Parameters, steps: int) -> Rollout:
+        noise = [self._spec.actions.noise(rng, steps, parameters.log_std) for rng in self._rngs]
+        forward = Forward(self._spec, parameters, len(noise), self._carry)
+        rollout = play(self._envs, forward, np.stack(noise, axis=1))
+        self._carry = forward.carry
+        return self._remembered(rollout)
+
+    def follow(self, raw_actions: np.ndarray) -> Rollout:
+        """Take actions that were chosen elsewhere. Only the last observations are returned."""
+        rollout = self._remembered(play(self._envs, None, raw_actions))
+        return rollout._replace(observations=rollout.observations[-1:])
+
+    def state(self) -> list[State]:
+        """For each actor, enough to play its episode again. No environment is ever copied."""
+        nothing = np.empty((0, self._spec.actions.size), np.float32)
+        return [
+            {
+                "rng": self._rngs[actor].bit_generator.state,
+                "seed": instance.seed,
+                "raw_actions": np.concatenate([nothing, *self._episode_actions[actor]]),
+                "carry": self._carry[actor],
+                "hash": _digest(instance),
+            }
+            for actor, instance in enumerate(self.instances)
+        ]
+
+    def restore(self, states: list[State]) -> bool:
+        """Replay each episode, or begin a fresh one. Return whether all were replayed."""
+        exact = True
+        for actor, (instance, state) in enumerate(zip(self.instances, states, strict=True)):
+            self._rngs[actor].bit_generator.state = state["rng"]
+            instance.reset(state["seed"])
+            taken = state["raw_actions"]
+            actions = self._spec.actions.decode(taken) if len(taken) else ()
+            ended_early = any(instance.step(action)[1] for action in actions)
+            if ended_early or _digest(instance) != state["hash"]:
+                exact = False
+                instance.reset(next(self._seeds[actor]))
+            else:
+                self._episode_actions[actor], self._carry[actor] = [taken], state["carry"]
+        self._envs = GymnasiumEnvs(self.instances, self._seeds)
+        return exact
+
+    def _remembered(self, rollout: Rollout) -> Rollout:
+        steps, _, outputs = rollout.raw_actions.shape
+        for actor, instance in enumerate(self.instances):
+            if instance.length <= steps:
+                self._episode_actions[actor] = []
+            if instance.length * outputs <= _MOST_VALUES_TO_REPLAY:
+                taken = rollout.raw_actions[max(0, steps - instance.length) :, actor]
+                self._episode_actions[actor].append(taken.copy())
+        return rollout
+
+
+def _endless_seeds(rng: np.random.Generator) -> Iterator[int]:
+    while True:
+        yield from episode_seeds(rng, 1)
+
+
+def _digest(instance: Instance) -> str:
+    row = instance.row.astype(instance.spec.observations.dtype)
+    mask = instance.logit_mask[: None if instance.spec.masked else 0]
+    totals = np.array([instance.score, instance.length])
+    return hashlib.sha256(b"".join(array.tobytes() for array in (row, mask, totals))).hexdigest()

@@ -1,0 +1,159 @@
+"""When a learner stalls, evolution searches for a new output layer, for as long as that pays.
+
+Evolution sees the true score, where gradients see a discounted one, and it explores with whole
+episodes of one behaviour. It works on a copy, so it costs the learner only its steps.
+
+    a turn begins with credit for one round of generations
+    after each round, the search's centre challenges the best policy
+        if it gained enough, the credit is two rounds again
+        otherwise a round is spent, and sigma narrows
+    each turn that finds nothing better doubles the wait for the next
+"""
+
+import math
+from statistics import fmean
+
+import numpy as np
+
+from genegate.collect.collector import Collector
+from genegate.collect.episodes import Episode
+from genegate.evolution.strategies import ARSSettings, Problem
+from genegate.hybrid.plateau import Plateau
+from genegate.learning.best import BestPolicy, Source
+from genegate.learning.learner import Metrics, RolloutSettings
+from genegate.learning.trainer import Played, Trainer
+from genegate.networks.spec import Parameters
+from genegate.state import keys
+from genegate.streams import Stream, episode_seeds, stream
+
+_WINDOWS_IN_THE_BUDGET = 40
+_CANDIDATES = 8
+_GENERATIONS_IN_A_ROUND = 6
+_VALIDATION_EPISODES = 8
+_EPISODES_IN_A_FIRST_ROUND = _CANDIDATES * _GENERATIONS_IN_A_ROUND + 2 * _VALIDATION_EPISODES
+_BUDGET_FOR_A_FIRST_ROUND = 0.25
+_WORTHWHILE_GAIN = 0.15  # in a round, as a share of all that the run has gained
+_CREDIT = 2  # the rounds that such a gain buys
+# Sigma, for all of an output's weights together. It is wide enough to reach an action's bounds,
+# because a narrow search stays on the peak that the learner found.
+_REACH = 2.4
+_NARROWING = 0.7
+
+
+class OutputSearch(Trainer):
+    CHECKPOINT = keys(
+        inner="_inner",
+        plateau="_plateau",
+        strategy="_strategy",
+        rng="_rng",
+        credit="_credit",
+        generations="_generations",
+        score_to_beat="_score_to_beat",
+        wait="_wait",
+        wait_began="_wait_began",
+        evolution_steps="_evolution_steps",
+    )
+
+    def __init__(
+        self, inner: Trainer, collector: Collector, settings: RolloutSettings, best: BestPolicy
+    ) -> None:
+        self._inner, self._collector, self._best = inner, collector, best
+        self._budget = settings.steps
+        self._plateau = Plateau(max(settings.batch_size, self._budget // _WINDOWS_IN_THE_BUDGET))
+        self._layer = layer = collector.spec.network.layers[-1]
+        self._size = (layer.inputs + 1) * layer.outputs
+        problem = Problem(np.zeros(self._size), 1.0, settings.seed, noisy=True)
+        self._strategy = ARSSettings(population=_CANDIDATES, step_size=0.5).strategy(problem)
+        self._rng = stream(settings.seed, Stream.GENERATION_EPISODES)
+        self._validation_seeds = episode_seeds(self._rng, _VALIDATION_EPISODES)
+        affordable = _BUDGET_FOR_A_FIRST_ROUND * self._budget / _EPISODES_IN_A_FIRST_ROUND
+        self._cut_at = 1 + int(2 * affordable)
+        self._credit = self._generations = 0  # of the turn; with no credit, the learner has it
+        self._score_to_beat = 0.0  # in the turn's next round: at first, the learner's score
+        self._wait, self._wait_began = 1, 0  # in the plateau's windows
+        self._evolution_steps = 0
+        self._steps_left = self._budget
+
+    @property
+    def parameters(self) -> Parameters:
+        return self._inner.parameters
+
+    def iterate(self, steps: int) -> Played:
+        self._steps_left = self._budget - steps
+        scores = self._evolve() if self._credit else self._let_learn(steps)
+        return Played(self._budget - self._steps_left - steps, scores)
+
+    def metrics(self) -> Metrics:
+        phase = "evolution" if self._credit else self._inner.metrics().get("phase")
+        own = {"evolution_steps": self._evolution_steps, "evolved_score": self._evolved_score}
+        return {**self._inner.metrics(), "phase": phase, **own}
+
+    @property
+    def _evolved_score(self) -> float | None:
+        return fmean(self._best.returns) if self._best.source == "evolution" else None
+
+    def _let_learn(self, steps: int) -> list[float]:
+        played, plateau = self._inner.iterate(steps), self._plateau
+        self._steps_left -= played.steps
+        window_closed = plateau.record(*played)
+        if (evolved := self._evolved_score) is not None:
+            caught_up = window_closed and plateau.means[-1] > evolved
+            if caught_up or self._steps_left <= 0:
+                self._challenge(self.parameters, "learner")
+        if window_closed and self._turn_is_due():
+            self._strategy.centre = np.zeros(self._size)
+            self._strategy.sigma = _REACH / math.sqrt(self._layer.inputs)
+            self._credit, self._generations = 1, 0
+            self._wait, self._wait_began = 2 * self._wait, len(plateau.means)
+        return played.scores
+
+    def _turn_is_due(self) -> bool:
+        plateau = self._plateau
+        allowance = min(_BUDGET_FOR_A_FIRST_ROUND * self._budget, self._steps_left)
+        waited = len(plateau.means) >= self._wait_began + self._wait
+        affordable = _EPISODES_IN_A_FIRST_ROUND * plateau.episode_length <= allowance
+        return waited and affordable and plateau.stalled(self._evolved_score)
+
+    def _evolve(self) -> list[float]:
+        latest, seeds = self.parameters, episode_seeds(self._rng, 1)
+        trunk = latest._replace(weights=latest.weights[: -self._size])
+        population = self._strategy.propose()
+        returns = self._charged(
+            self._collector.population_episodes(trunk, population, seeds, self._cut_at)
+        )
+        self._strategy.tell(np.negative(returns))
+        self._generations += 1
+        if self._generations == 1:
+            if max(returns) < (self._plateau.first_score + self._plateau.means[-1]) / 2:
+                self._credit = 0  # no candidate gets even halfway to the learner's score
+            if self._credit or self._steps_left <= 0:
+                self._score_to_beat = self._challenge(latest, "learner")
+        elif self._generations % _GENERATIONS_IN_A_ROUND == 0 or self._steps_left <= 0:
+            weights = np.concatenate([trunk.weights, self._strategy.centre], dtype=np.float32)
+            self._end_round(latest._replace(weights=weights))
+        return returns
+
+    def _end_round(self, centre: Parameters) -> None:
+        """A search soon settles on one peak, so a fresh start is then worth more than going on."""
+        gain = self._challenge(centre, "evolution") - self._score_to_beat
+        self._score_to_beat += max(0, gain)
+        if self._best.held is centre:
+            self._wait = 1
+        if gain > _WORTHWHILE_GAIN * abs(fmean(self._best.returns) - self._plateau.first_score):
+            self._credit = _CREDIT
+        else:
+            self._credit -= 1
+            self._strategy.sigma *= _NARROWING
+
+    def _challenge(self, candidate: Parameters, source: Source) -> float:
+        def play(parameters: Parameters, seeds: list[int]) -> list[float]:
+            return self._charged(self._collector.episodes(parameters, seeds, self._cut_at))
+
+        return fmean(self._best.challenge(candidate, source, self._validation_seeds, play))
+
+    def _charged(self, episodes: list[Episode]) -> list[float]:
+        """The episodes' returns, once their steps are charged to the budget."""
+        steps = sum(episode.length for episode in episodes)
+        self._steps_left -= steps
+        self._evolution_steps += steps
+        return [episode.score for episode in episodes]

@@ -1,0 +1,64 @@
+"""Making a whole algorithm of any learner, with gates and the output search or without."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from genegate.collect.collector import Collector
+from genegate.envs.probing import EnvFacts
+from genegate.errors import InputError
+from genegate.hybrid.gates import GatedSettings, GatedTrainer
+from genegate.hybrid.output_search import OutputSearch
+from genegate.learning.algorithm import Algorithm
+from genegate.learning.best import BestPolicy
+from genegate.learning.learner import Learner
+from genegate.learning.trainer import RolloutTrainer, Trainer
+from genegate.networks.spec import Parameters, PolicySpec
+from genegate.settings.presets import PLAIN_GATES
+
+MAX_BATCH_VALUES = 2**28
+
+
+def plain_and_gated(learner: type[Learner], plain: str, gated: str) -> dict[str, Algorithm]:
+    return {gated: Learning(learner, gated=True), plain: Learning(learner, gated=False)}
+
+
+class Learning(Algorithm):
+    takes_presets = True
+
+    def __init__(self, learner: type[Learner], gated: bool) -> None:
+        parts = (learner.Settings, GatedSettings) if gated else (learner.Settings,)
+        super().__init__(parts, {"output_search": gated, **learner.DEFAULTS})
+        self._learner, self._gated = learner, gated
+
+    def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
+        gates = PLAIN_GATES if facts.observations.images else {}
+        return gates | self._learner.defaults_for(facts, steps)
+
+    def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
+        return self._learner.first_policy(facts, settings)
+
+    def parallelism(self, spec: PolicySpec, settings: Any) -> int:
+        if spec.network.recurrent:
+            raise InputError("only the evolution strategies can train an lstm policy")
+        if spec.observations.images and not spec.network.hidden:
+            raise InputError("only the evolution strategies can train a linear policy on images")
+        width = max(spec.observations.size, spec.actions.size, *settings.hidden)
+        if settings.batch_size * width > MAX_BATCH_VALUES:
+            raise InputError(
+                f"a batch would hold {settings.batch_size:,} steps of {width:,} values, and the "
+                f"limit is {MAX_BATCH_VALUES:,} values; lower actors or horizon"
+            )
+        return int(settings.actors)
+
+    def trainer(
+        self, collector: Collector, settings: Any, start: Parameters, best: BestPolicy
+    ) -> Trainer:
+        learner = self._learner(collector.spec, settings, start)
+        trainer: Trainer
+        if self._gated:
+            trainer = GatedTrainer(collector, learner, settings, trained=best.protected)
+        else:
+            trainer = RolloutTrainer(collector, learner, settings)
+        if settings.output_search:
+            return OutputSearch(trainer, collector, settings, best)
+        return trainer

@@ -1,1 +1,0 @@
-"""The algorithms that turn experience into a better policy."""

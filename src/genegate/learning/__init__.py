@@ -1,0 +1,1 @@
+"""The interfaces that algorithms implement, and the keeper of the best policy."""

@@ -1,0 +1,65 @@
+"""What an algorithm that learns from rollouts implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from genegate.collect.rollout import ForwardPass, Rollout
+from genegate.envs.probing import EnvFacts
+from genegate.networks.spec import Parameters, PolicySpec
+from genegate.settings.base import Count
+from genegate.settings.jobs import TrainSettings
+from genegate.state import Stateful
+
+Metrics = Mapping[str, float | str | None]
+
+
+class RolloutSettings(TrainSettings):
+    actors: Count = Field(default=8, le=4096, description="environments played side by side")
+    horizon: Count = Field(
+        default=256, le=10**6, description="steps that each actor takes between updates"
+    )
+    output_search: bool = Field(
+        default=False, description="when learning stalls, evolve a new output layer while that pays"
+    )
+
+    @property
+    def batch_size(self) -> int:
+        return self.actors * self.horizon
+
+
+class Learner(Stateful, ABC):
+    """Takes raw rollouts, and is the only owner of the policy's weights."""
+
+    Settings: ClassVar[type[RolloutSettings]]
+    DEFAULTS: ClassVar[Mapping[str, Any]] = {}  # where they differ from those that are declared
+    # Set by a learner whose policy should act beside it, in one batch, and not in the workers.
+    forward_pass: Callable[[Parameters], ForwardPass] | None = None
+
+    @classmethod
+    def defaults_for(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
+        """The defaults that follow the environment and the budget."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]: ...
+
+    @abstractmethod
+    def __init__(self, spec: PolicySpec, settings: Any, start: Parameters) -> None: ...
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Parameters:
+        """The latest policy."""
+
+    @abstractmethod
+    def update(self, rollout: Rollout, gates: np.ndarray | None, progress: float) -> None:
+        """`gates` [individuals, genes] has the elite first. `progress` runs from 0 to 1."""
+
+    @abstractmethod
+    def metrics(self) -> Metrics:
+        """Its own columns of `metrics.csv`."""

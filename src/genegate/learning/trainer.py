@@ -1,0 +1,61 @@
+"""What the training loop steps."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from genegate.collect.collector import Collector
+from genegate.collect.rollout import Rollout
+from genegate.learning.learner import Learner, Metrics, RolloutSettings
+from genegate.networks.spec import Parameters
+from genegate.state import Stateful, keys
+
+
+class Played(NamedTuple):
+    steps: int
+    scores: list[float]  # of the episodes that ended
+
+
+class Trainer(Stateful, ABC):
+    @property
+    @abstractmethod
+    def parameters(self) -> Parameters:
+        """The latest policy. A checkpoint holds it, and builds the trainer from it again."""
+
+    @abstractmethod
+    def iterate(self, steps: int) -> Played:
+        """Play one rollout or generation, and learn from it. The run has taken `steps` so far."""
+
+    @abstractmethod
+    def metrics(self) -> Metrics:
+        """The algorithm's own columns of `metrics.csv`."""
+
+
+class RolloutTrainer(Trainer):
+    """Collect a rollout, and give it to a learner."""
+
+    CHECKPOINT = keys(learner="_learner")
+
+    def __init__(self, collector: Collector, learner: Learner, settings: RolloutSettings) -> None:
+        self._collector, self._learner, self._settings = collector, learner, settings
+        collector.start_actors(settings.actors, settings.seed, learner.forward_pass)
+
+    @property
+    def parameters(self) -> Parameters:
+        return self._learner.parameters
+
+    def iterate(self, steps: int) -> Played:
+        rollout = self._collector.collect(self._acting(), self._settings.horizon)
+        self._learn(rollout, steps / self._settings.steps)
+        return Played(rollout.rewards.size, [end.score for end in rollout.ends])
+
+    def metrics(self) -> Metrics:
+        return self._learner.metrics()
+
+    def _acting(self) -> Parameters:
+        return self.parameters
+
+    def _learn(self, rollout: Rollout, progress: float) -> None:
+        gate = self.parameters.gate  # a saved policy may have brought one
+        self._learner.update(rollout, None if gate is None else np.atleast_2d(gate), progress)

@@ -1,0 +1,1 @@
+"""The one training loop, which `train`, `resume` and `compare` all step."""
