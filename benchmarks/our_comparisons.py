@@ -1,6 +1,6 @@
 """`compare`, `report` and Ray."""
 
-import csv
+import json
 import os
 import shutil
 import statistics
@@ -23,10 +23,10 @@ def ten_runs():
 def hundred_runs():
     """One real run's rows, repeated out to 2M steps, as 5 tasks of 2 entries of 10 seeds."""
     genegate.train("CartPole-v1", steps=1e5, out="one")
-    rows = list(csv.DictReader(Path("one/metrics.csv").read_text().splitlines()))
+    record = Path("one/.metrics.jsonl")
+    rows = [json.loads(line) for line in record.read_text().splitlines()]
     rows = [rows[i * len(rows) // 977] | {"steps": 2048 * (i + 1)} for i in range(977)]
-    with Path("one/metrics.csv").open("w") as file:
-        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    record.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     config = Path("one/config.toml").read_text()
     for i in range(100):
         folder = shutil.copytree("one", Path("runs", str(i)))

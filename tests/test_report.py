@@ -26,7 +26,8 @@ def folder(tmp_path_factory):
     genegate.minimize(lambda x: x @ x, [1.0, 2.0], budget=300, out=folder / "search")
     genegate.train(Aim, "ars", steps=9000, workers=1, out=folder / "going")
     (folder / "going/result.json").unlink()
-    os.truncate(folder / "going/metrics.csv", (folder / "going/metrics.csv").stat().st_size - 30)
+    record = folder / "going/.metrics.jsonl"
+    os.truncate(record, record.stat().st_size - 30)
     return folder
 
 

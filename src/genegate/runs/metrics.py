@@ -1,21 +1,22 @@
-"""A run's records, as `metrics.csv` and as TensorBoard events."""
+"""Writing a run's rows: to its own record and, for people, to `metrics.csv` and TensorBoard."""
 
-import csv
+import json
 import os
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from genegate.errors import InputError
 from genegate.runs.files import METRICS_FILE, write_atomically
+from genegate.runs.history import METRICS_RECORD, read_metrics
+from genegate.runs.spreadsheet import Spreadsheet
 
 Record = Mapping[str, float | str | None]
 
 
 class MetricsWriter:
-    """Continues the table from `steps`. Every record must have the same keys."""
+    """Continues from `steps`, and drops any later rows. A record may bring new keys."""
 
     def __init__(self, folder: Path, steps: int) -> None:
         # Slow to import, and only needed by a run that writes. Its record writer takes a whole
@@ -24,25 +25,29 @@ class MetricsWriter:
         from tensorboardX.proto.event_pb2 import Event
 
         self._event = Event
-        kept = _keep_rows_up_to(folder / METRICS_FILE, steps)
-        self._file = (folder / METRICS_FILE).open("a", newline="", encoding="utf-8")
-        self._table = csv.writer(self._file, lineterminator="\n")
-        # Events are written afresh from the table, so that neither holds a step twice.
+        earlier = read_metrics(folder)
+        kept = [row for row in earlier if row["steps"] <= steps]
+        write_atomically(folder / METRICS_RECORD, "".join(map(_line, kept)).encode())
+        # Events are written afresh from the record, so that neither holds a step twice.
         for stale in folder.glob("events.out.tfevents.*.genegate"):
             stale.unlink()
         now = time.time()
-        self._events = RecordWriter(
-            str(folder.absolute() / f"events.out.tfevents.{now:.0f}.genegate")
-        )
+        events = folder.absolute() / f"events.out.tfevents.{now:.0f}.genegate"
+        with ExitStack() as stack:
+            self._file = stack.enter_context((folder / METRICS_RECORD).open("ab"))
+            self._table = Spreadsheet(folder / METRICS_FILE, kept, earlier)
+            stack.callback(self._table.close)
+            self._events = stack.enter_context(closing(RecordWriter(str(events))))
+            self._stack = stack.pop_all()
         self._events.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
         for row in kept:
-            self._write_event(row, now - float(kept[-1]["seconds"]) + float(row["seconds"]))
+            self._write_event(row, now - kept[-1]["seconds"] + row["seconds"])
 
     def write(self, record: Record) -> None:
-        if self._file.tell() == 0:
-            self._table.writerow(record)
-        self._table.writerow(record.values())
+        line = _line(record)
+        self._file.write(line.encode())
         self._file.flush()
+        self._table.add(json.loads(line))  # as a resumed run will read it
         self._write_event(record, time.time())
 
     def sync(self) -> None:
@@ -50,8 +55,7 @@ class MetricsWriter:
         self._events.flush()
 
     def close(self) -> None:
-        self._events.close()
-        self._file.close()
+        self._stack.close()
 
     def _write_event(self, record: Mapping[str, Any], when: float) -> None:
         event = self._event(wall_time=when, step=int(record["steps"]))
@@ -62,14 +66,5 @@ class MetricsWriter:
         self._events.write(event.SerializeToString())
 
 
-def _keep_rows_up_to(path: Path, steps: int) -> list[dict[str, str]]:
-    """Drop the rows that came after a checkpoint, and a line that was only half written."""
-    if not path.exists():
-        return []
-    try:
-        lines = [line for line in path.read_text("utf-8-sig").split("\n")[:-1] if line]
-        rows = [row for row in csv.DictReader(lines) if int(row["steps"]) <= steps]
-    except (KeyError, ValueError) as cause:
-        raise InputError(f"cannot continue {path} ({cause}); move it away to begin anew") from None
-    write_atomically(path, "".join(f"{line}\n" for line in lines[: len(rows) + 1]).encode())
-    return rows
+def _line(record: Record) -> str:
+    return json.dumps(dict(record), default=float) + "\n"  # NumPy's scalars need `default`

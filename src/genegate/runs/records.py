@@ -1,6 +1,5 @@
 """Reading run folders of any kind, finished or not, without disturbing them."""
 
-import csv
 import json
 import os
 from collections.abc import Iterator
@@ -15,9 +14,17 @@ import numpy as np
 from genegate.errors import InputError
 from genegate.runs import files
 from genegate.runs.checkpoints import NEWEST, PREVIOUS, read_if_whole
+from genegate.runs.history import GENERATIONS_RECORD, METRICS_RECORD, read_generations, read_metrics
 
 # They tell runs apart, but change nothing that an algorithm does, or only its luck.
 _NOT_METHOD = {"env", "env_args", "function", "task", "name", "seed", "workers", "preset"}
+_SIGNS_OF_A_RUN = {
+    files.RESULT_FILE,
+    files.METRICS_FILE,
+    files.GENERATIONS_FILE,
+    METRICS_RECORD,
+    GENERATIONS_RECORD,
+}
 
 
 @dataclass
@@ -65,21 +72,20 @@ class RunRecord:
     def state(self) -> str:
         return "failed" if "failure" in self.result else "finished" if self.result else "unfinished"
 
+    @property
+    def stopped_early(self) -> bool:
+        """Whether a target or a time limit ended it before it had spent its budget."""
+        budget = self.config.get("budget" if self.is_search else "steps", 0)
+        return bool(self.result.get(self.unit, budget) < budget)
+
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
-        """Its metrics, with NaN for a blank. A line that is still being written is left out."""
-        path = self.path / (files.GENERATIONS_FILE if self.is_search else files.METRICS_FILE)
-        columns = {name: np.empty(0) for name in (self.unit, "seconds", "score")}
-        try:
-            with suppress(FileNotFoundError):
-                rows = filter(any, csv.reader(path.read_text("utf-8-sig").split("\n")[:-1]))
-                for name, *cells in zip(*rows, strict=True):
-                    if name != "phase":
-                        columns[name] = np.array([float(cell or "nan") for cell in cells])
-        except (OSError, ValueError, csv.Error) as cause:
-            raise InputError(f"cannot read {path}: {cause}") from None
-        if "evolved_score" in columns:  # the run keeps that policy, whatever it plays meanwhile
-            columns["score"] = np.fmax(columns["score"], columns["evolved_score"])
+        """Its metrics that are numbers, with NaN for a blank."""
+        rows = (read_generations if self.is_search else read_metrics)(self.path)
+        columns = {}
+        for name in {self.unit, "seconds", "score"}.union(*rows):
+            with suppress(ValueError):  # text, such as the phase's name
+                columns[name] = np.array([row.get(name) for row in rows], float)
         return columns
 
     def genes(self) -> np.ndarray | None:
@@ -95,7 +101,7 @@ def runs_under(folder: Path) -> Iterator[RunRecord]:
         raise InputError(f"there is no folder {folder}")
     for root, children, names in os.walk(folder):
         children[:] = sorted((c for c in children if c[0] != "."), key=lambda c: (len(c), c))
-        if {files.RESULT_FILE, files.METRICS_FILE, files.GENERATIONS_FILE} & {*names}:
+        if _SIGNS_OF_A_RUN & {*names}:
             record = RunRecord.read(Path(root))
             if "algo" in record.config:
                 yield record
