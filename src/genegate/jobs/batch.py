@@ -14,6 +14,7 @@ from genegate.jobs.contestants import Job
 from genegate.jobs.resume import resume
 from genegate.jobs.train import train
 from genegate.runs.files import CONFIG_FILE, RESULT_FILE, write_atomically, write_result, writing_to
+from genegate.runs.history import METRICS_RECORD
 from genegate.workers.backends import Backend
 from genegate.workers.dispatcher import Dispatcher
 
@@ -79,7 +80,8 @@ class _Runner:
 
 
 def _files(folder: Path) -> Files:
-    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
+    paths = [*folder.glob("[!.]*"), folder / METRICS_RECORD]
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}
 
 
 def _unpack(files: Files, folder: Path) -> None:

@@ -108,7 +108,9 @@ def execute(
         evaluation = judge.score(kept)
         if folder is not None:
             scores: State = {"score": evaluation.mean, "returns": evaluation.returns}
-            write_result(folder.path, scores | {"steps": trainer.steps})
+            write_result(
+                folder.path, scores | {"steps": trainer.steps, "stopped_by": loop.stopped_by}
+            )
 
     assert loop.stopped_by is not None
     return Run(

@@ -19,6 +19,7 @@ from genegate.runs.files import (
     write_config,
     writing_to,
 )
+from genegate.runs.history import read_metrics
 from genegate.runs.metrics import MetricsWriter, Record
 from genegate.state import State
 
@@ -60,6 +61,7 @@ class RunFolder:
             raise InputError(f"there is no run folder at {path}")
         if "function" in config:
             raise InputError(f"{path} holds a search; to resume it, repeat its minimize command")
+        read_metrics(path)  # to refuse unreadable ones before anything changes
         return cls(path)
 
     def config(self) -> dict[str, Any]:
