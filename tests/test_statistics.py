@@ -1,5 +1,7 @@
 """The verdict's statistics, against SciPy, worked examples and simulated scores."""
 
+from itertools import combinations, product
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -25,18 +27,43 @@ def test_the_chance_of_beating_counts_pairs_and_weighs_tasks_equally():
     assert statistics.chance_of_beating([first, ([0], [1])]) == pytest.approx(3.5 / 12)
 
 
-@pytest.mark.parametrize("sizes", [(3, 3), (5, 5), (4, 7), (10, 10)])
+@pytest.mark.parametrize("sizes", [(3, 3), (5, 5), (4, 7), (10, 10), (1, 6), (30, 40)])
 def test_the_p_value_is_scipys_exact_one(sizes):
     rng = np.random.default_rng(sizes)
     first, second = rng.normal(1, 1, sizes[0]), rng.normal(0, 1, sizes[1])
     exact = stats.mannwhitneyu(first, second, method="exact").pvalue
-    assert statistics.p_value([(first, second)]) == pytest.approx(exact, abs=0.02 * exact**0.5)
+    assert statistics.p_value([(first, second)]) == pytest.approx(exact)
 
 
 def test_tasks_add_their_evidence():
     # Each sweep of 3 against 3 is one order in 20, and either side could have made both.
     sweep = [4, 5, 6], [1, 2, 3]
-    assert statistics.p_value([sweep, sweep]) == pytest.approx(2 / 400, abs=0.0015)
+    assert statistics.p_value([sweep, sweep]) == pytest.approx(2 / 400)
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        [([5, 5, 5, 1], [5, 1, 1, 0, 1])],
+        [([3, 4, -np.inf], [-np.inf, -np.inf, 1, 2])],
+        [([2, 3], [1, 2, 0]), ([7, 5, 5], [5, 1, 6]), ([1], [0, 2])],
+    ],
+)
+def test_the_p_value_counts_every_order_with_ties_failures_and_unequal_tasks(samples):
+    def splits(scores, count):
+        for drawn in map(list, combinations(range(len(scores)), count)):
+            yield np.take(scores, drawn), np.delete(scores, drawn)
+
+    orders = product(*(splits(a + b, len(a)) for a, b in samples))
+    distances = np.array([abs(statistics.chance_of_beating(order) - 0.5) for order in orders])
+    as_far = distances >= abs(statistics.chance_of_beating(samples) - 0.5) - 1e-12
+    assert statistics.p_value(samples) == pytest.approx(as_far.mean())
+
+
+def test_too_many_orders_to_count_are_sampled():
+    first, second = np.random.default_rng(0).normal([[0.2], [0]], 1, (2, 80))
+    theirs = stats.mannwhitneyu(first, second).pvalue
+    assert statistics.p_value([(first, second)]) == pytest.approx(theirs, abs=0.01)
 
 
 def test_the_interval_is_scipys_bootstrap_widened_for_few_scores():
@@ -77,6 +104,15 @@ def test_an_algorithm_rarely_beats_itself(shape, seeds, names):
         (
             {"a": [5, 6, 7, 9], "b": [0] * 4, "c": [4, 5, 8, 6]},
             "No clear difference between a and c.",
+        ),
+        (
+            {"a": [0, 9, 9, 9], "b": [5, 6, 7, 8], "c": [1, 2, 3, 4]},  # b clearly beats c
+            "No clear difference between a and any of b, c.",
+        ),
+        (
+            # b has the best average chance, and a clearly beats it.
+            {"a": [0] * 10 + [9] * 30, "b": [5] * 40, "c": [2] * 40, "d": [1] * 40, "e": [1] * 40},
+            "a wins.",
         ),
     ],
 )

@@ -17,8 +17,9 @@ def banded(name: str, colour: int, runs: Sequence[RunRecord], against: str) -> L
     for run in runs:
         x, y = run.columns[against], run.columns["score"]
         if (known := np.isfinite(y)).any():
-            # A finished run keeps its last score, or the slow runs alone would decide the end.
-            curves.append((x[known], y[known], None if run.state == "finished" else np.nan))
+            # A whole run keeps its last score, or the slow runs alone would decide the end.
+            whole = run.state == "finished" and not run.stopped_early
+            curves.append((x[known], y[known], None if whole else np.nan))
     if not curves:
         return Line(name, np.empty(0), np.empty(0), colour)
     ends = np.median([x[[0, -1]] for x, _, _ in curves], axis=0)
@@ -40,7 +41,8 @@ def run_figures(run: RunRecord) -> list[str]:
     """What its population did, if it has one."""
     if "elite_changes" in run.columns:
         genes = run.genes()
-        return [generations_chart(run), *([] if genes is None else [gene_picture(genes)])]
+        pictures = [] if genes is None else [gene_picture(genes)]
+        return [generations_chart(run), *pictures, *_evolved_charts(run)]
     if "sigma" not in run.columns:
         return []
     columns, x = run.columns, run.columns[run.unit]
@@ -57,6 +59,25 @@ def run_figures(run: RunRecord) -> list[str]:
         line_chart("Each generation's scores", run.unit, lines, may_be_log=run.is_search),
         line_chart("Sigma", run.unit, [Line("", x, columns["sigma"], 2)], may_be_log=True),
     ]
+
+
+def _evolved_charts(run: RunRecord) -> list[str]:
+    """The evolved policy's score was selected, and has no exploration, so it is drawn apart."""
+    columns = run.columns
+    if not np.isfinite(columns.get("evolved_score", [])).any():
+        return []
+    steps = columns["steps"]
+    lines = [
+        Line("training score", steps, columns["score"], 0),
+        Line(
+            "evolved policy, on the episodes that chose it",
+            steps,
+            columns["evolved_score"],
+            1,
+            dots=True,
+        ),
+    ]
+    return [line_chart("The evolved policy", "steps", lines)]
 
 
 def generations_chart(run: RunRecord, title: str = "Each generation's fitness") -> str:

@@ -14,10 +14,11 @@ from genegate.runs.records import RunRecord
 
 METHOD = (
     "IQM is the interquartile mean of the runs' final scores, and its interval is a bootstrap "
-    "over seeds. A difference is clear if a two-sided rank test gives p ≤ 0.05, and a winner must "
-    "clearly beat every other entry. Curves are the median over seeds, within the lowest and the "
-    "highest; they include exploration, so they differ from final scores. Steps and seconds are "
-    "medians, to where a curve first reaches the stated score."
+    "over seeds. Failed runs rank last. A difference is clear if a two-sided rank test gives "
+    "p ≤ 0.05, and a winner must clearly beat every other entry. Curves are the median training "
+    "score over seeds, within the lowest and the highest; they include exploration, so they differ "
+    "from final scores. Steps and seconds are medians, to where a run's training score first "
+    "reaches the stated one."
 )
 _MOST_VALUE_LETTERS = 200
 
@@ -71,6 +72,7 @@ def _run_section(entry: Entry, run: RunRecord) -> Section:
     done, result = run.columns[run.unit].max(initial=0), run.result
     outcome = run.state if run.score is None else number(run.score)
     title = f"{entry.name}, seed {run.config.get('seed')}: {outcome}, after {done:,.0f} {run.unit}"
+    title += ", short of its budget" * run.stopped_early
     if "returns" in result:
         sentence = f"Scoring episodes: {_brief('; '.join(map(number, result['returns'])))}"
     elif "x" in result:

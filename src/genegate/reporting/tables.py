@@ -14,6 +14,7 @@ from rich.text import Text
 from genegate.reporting.groups import Task
 from genegate.reporting.progress import number
 from genegate.reporting.verdict import Pair, Standing, Verdict
+from genegate.runs.spreadsheet import inert
 
 
 class Table(NamedTuple):
@@ -35,12 +36,13 @@ def _standing_row(standing: Standing) -> list[str]:
     s, finished = standing, len(standing.scores)
     others = [f"{n} {state}" for state in ("failed", "unfinished") if (n := getattr(s, state))]
     steps = "-" if s.steps_to_target is None else f"{s.steps_to_target:,.0f}"
+    ended, no_interval = finished + s.failed, "-" if s.failed else "too few seeds"
     return [
         s.name,
         number(s.iqm),
-        "too few seeds" if s.low is None else f"{number(s.low)} to {number(s.high)}",
+        no_interval if s.low is None else f"{number(s.low)} to {number(s.high)}",
         ", ".join([str(finished), *others]),
-        steps + f" ({s.reached_target} of {finished})" * (s.reached_target < finished),
+        steps + f" ({s.reached_target} of {ended})" * (s.reached_target < ended),
         "-" if s.seconds_to_target is None else number(float(f"{s.seconds_to_target:.3g}")),
     ]
 
@@ -110,10 +112,6 @@ def run_rows(tasks: Sequence[Task]) -> list[dict[str, Any]]:
 
 
 def as_csv(rows: Sequence[dict[str, Any]]) -> bytes:
-    def cell(value: Any) -> Any:
-        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula else value  # which a spreadsheet would run
-
     text = io.StringIO()
-    csv.writer(text).writerows([*rows[:1], *(map(cell, row.values()) for row in rows)])
+    csv.writer(text).writerows([*rows[:1], *(map(inert, row.values()) for row in rows)])
     return text.getvalue().encode()

@@ -2,7 +2,7 @@
 
 import math
 import statistics as basic
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -24,11 +24,11 @@ class Standing:
     scores: list[float]  # of the finished runs
     failed: int
     unfinished: int
-    iqm: float | None  # the interquartile mean
+    iqm: float | None  # the interquartile mean, in which failed runs rank last
     low: float | None  # with `high`, its 95% bootstrap interval
     high: float | None
     reached_target: int  # runs
-    steps_to_target: float | None  # medians, where most runs reached it
+    steps_to_target: float | None  # medians, where most runs reached it; a failed run never did
     seconds_to_target: float | None
 
 
@@ -52,14 +52,14 @@ class Verdict:
 
 
 def verdicts_of(tasks: Sequence[Task], target: float | None = None) -> list[Verdict]:
-    """One for each task and, where several have the same entries, one for all together."""
+    """One for each task and, if there are several, a last one for all together."""
     verdicts = []
     for task in tasks:
         goal = _default_target(task) if target is None else target
         standings = [_standing(entry, task.sign, goal) for entry in task.entries]
         standings.sort(key=lambda each: math.inf if each.iqm is None else -task.sign * each.iqm)
         verdicts.append(_verdict(task.name, [task], goal, standings))
-    if len(tasks) > 1 and len({frozenset(_scores(task)) for task in tasks}) == 1:
+    if len(tasks) > 1:
         verdicts.append(_verdict(ALL_TASKS, tasks, None, []))
     return verdicts
 
@@ -68,52 +68,83 @@ def rank(scores: Sequence[dict[str, list[float]]]) -> tuple[str | None, str, lis
     """The winner, a sentence and every pair, from each task's scores, of which higher is better."""
     names = list(scores[0])
     if len(names) < 2:
-        return None, "Fewer than two entries have finished runs: nothing to compare.", []
+        return None, "Fewer than two entries have runs that ended: nothing to compare.", []
     pairs = [_pair(scores, *two) for two in combinations(names, 2)]
-    leader = max(names, key=lambda name: sum(_chance(pair, name) for pair in pairs))
-    close = [
-        pair for pair in pairs if leader == pair.second or (leader == pair.first and not pair.clear)
-    ]
+    losers = [pair.second for pair in pairs if pair.clear]
+    unbeaten = [name for name in names if name not in losers]
+    if not unbeaten:
+        return None, "Every entry is clearly beaten by another.", pairs
+    leader = max(unbeaten, key=lambda name: sum(_chance(pair, name) for pair in pairs))
+    close = [pair for pair in pairs if leader in (pair.first, pair.second) and not pair.clear]
     rivals = [pair.first if pair.second == leader else pair.second for pair in close]
     if not rivals:
         return leader, f"{leader} wins.", pairs
-    listed = f"{', '.join([leader, *rivals[:-1]])} and {rivals[-1]}"
     few = ": too few seeds to tell" * any(pair.clear is None for pair in close)
-    return None, f"No clear difference between {listed}{few}.", pairs
+    # The rivals may differ clearly from each other.
+    others = rivals[0] if len(rivals) == 1 else f"any of {', '.join(rivals)}"
+    return None, f"No clear difference between {leader} and {others}{few}.", pairs
 
 
 def _verdict(
     name: str, tasks: Sequence[Task], target: float | None, standings: list[Standing]
 ) -> Verdict:
-    winner, summary, pairs = rank([_scores(task) for task in tasks])
-    if any(len(set(map(_terms, task.entries))) > 1 for task in tasks):
-        winner, summary = None, "No verdict: the budgets or the scoring episodes differ."
-    runs = [run for task in tasks for run in task.runs]
-    for state, verb in (("failed", "failed"), ("unfinished", "did not finish")):
-        if count := sum(run.state == state for run in runs):
-            summary += f" Left out: {count} of {len(runs)} runs, which {verb}."
+    if obstacle := _obstacle(tasks):
+        winner, summary, pairs = None, f"No verdict: {obstacle}.", list[Pair]()
+    else:
+        winner, summary, pairs = rank([_scores(task) for task in tasks])
+    return Verdict(name, winner, " ".join([summary, *_remarks(tasks)]), target, standings, pairs)
+
+
+def _obstacle(tasks: Sequence[Task]) -> str | None:
+    """Why these runs cannot be ranked fairly, if they cannot."""
+    if len({frozenset(entry.name for entry in task.entries) for task in tasks}) > 1:
+        return "the tasks have different entries"
+    for task in tasks:
+        for entry in task.entries:
+            if len(tasks) > 1 and not entry.scored:
+                return f"{entry.name} has no finished run on {task.name}"
+        if len(set(map(_terms, task.entries))) > 1:
+            return "the budgets or the scoring episodes differ"
+        stopped = [e.name for e in task.entries if any(run.stopped_early for run in e.scored)]
+        if stopped and len(task.entries) > 1:
+            return f"a target or a time limit stopped runs of {' and '.join(stopped)} early"
+    return None
+
+
+def _remarks(tasks: Sequence[Task]) -> Iterator[str]:
+    entries = [entry for task in tasks for entry in task.entries]
+    runs = [run for entry in entries for run in entry.runs]
+    if failed := sum(map(failed_seeds, entries)):
+        yield f"Ranked last: {failed} of {len(runs)} runs, which failed."
+    if unfinished := sum(run.state == "unfinished" for run in runs):
+        yield f"Left out: {unfinished} of {len(runs)} runs, which did not finish."
     overshoots = dict.fromkeys(
         entry.name
-        for task in tasks
-        for entry in task.entries
+        for entry in entries
         for run in entry.scored
         if run.result.get("steps", 0) > _NOTABLE_OVERSHOOT * run.config.get("steps", math.inf)
     )
     if overshoots:
-        summary += f" Finishing a round took {' and '.join(overshoots)} over 5% past the budget."
-    return Verdict(name, winner, summary, target, standings, pairs)
+        yield f"Finishing a round took {' and '.join(overshoots)} over 5% past the budget."
 
 
 def _terms(entry: Entry) -> tuple[object, ...]:
     return tuple(entry.method.get(name) for name in ("steps", "budget", "eval_episodes"))
 
 
+def failed_seeds(entry: Entry) -> int:
+    """How many seeds failed, and have no finished run."""
+    failed = {run.config.get("seed") for run in entry.runs if run.state == "failed"}
+    return len(failed - {run.config.get("seed") for run in entry.scored})
+
+
+def _merits(entry: Entry, sign: int) -> list[float]:
+    """A number for each seed that ended, of which higher is better. A failure is the lowest."""
+    return [sign * run.result["score"] for run in entry.scored] + [-math.inf] * failed_seeds(entry)
+
+
 def _scores(task: Task) -> dict[str, list[float]]:
-    return {
-        entry.name: [task.sign * run.result["score"] for run in entry.scored]
-        for entry in task.entries
-        if entry.scored
-    }
+    return {entry.name: merits for entry in task.entries if (merits := _merits(entry, task.sign))}
 
 
 def _pair(scores: Sequence[dict[str, list[float]]], first: str, second: str) -> Pair:
@@ -136,16 +167,18 @@ def _standing(entry: Entry, sign: int, target: float | None) -> Standing:
         columns = run.columns
         for row in np.flatnonzero(sign * (columns["score"] - target) >= 0)[:1]:
             arrivals.append((float(columns[run.unit][row]), float(columns["seconds"][row])))
-    never = [math.inf] * (len(scores) - len(arrivals))
+    failed = failed_seeds(entry)
+    never = [math.inf] * (len(scores) + failed - len(arrivals))
     steps, seconds = (
         basic.median([*(each[i] for each in arrivals), *never])
         if len(arrivals) > len(never)
         else None
         for i in range(2)
     )
-    low, high = statistics.bootstrap_interval(scores) or (None, None)
-    failed, unfinished = (sum(r.state == s for r in entry.runs) for s in ("failed", "unfinished"))
-    iqm = statistics.interquartile_mean(scores) if scores else None
+    low, high = (not failed and statistics.bootstrap_interval(scores)) or (None, None)
+    unfinished = sum(run.state == "unfinished" for run in entry.runs)
+    middle = statistics.interquartile_mean(_merits(entry, sign)) if scores else math.nan
+    iqm = sign * middle if math.isfinite(middle) else None
     return Standing(
         entry.name, scores, failed, unfinished, iqm, low, high, len(arrivals), steps, seconds
     )
