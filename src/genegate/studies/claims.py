@@ -1,6 +1,7 @@
 """Judging a paper's claim by a 95% interval: held, did not hold, or too close to tell."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,13 +27,10 @@ class Gain(NamedTuple):
             return cls(
                 float(np.mean(first) - np.mean(second)) if known else math.nan, -math.inf, math.inf
             )
-        mean = float(np.mean(first) - np.mean(second))
-        errors = np.array([np.var(scores, ddof=1) / len(scores) for scores in (first, second)])
-        if not errors.any():
-            return cls(mean, mean, mean)
-        freedom = errors.sum() ** 2 / (errors**2 / [len(first) - 1, len(second) - 1]).sum()
-        margin = float(stats.t.ppf(0.975, freedom) * math.sqrt(errors.sum()))
-        return cls(mean, mean - margin, mean + margin)
+        # SciPy warns of lost precision where every seed has the same score, as on a solved task.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            low, high = stats.ttest_ind(first, second, equal_var=False).confidence_interval()
+        return cls(float(np.mean(first) - np.mean(second)), float(low), float(high))
 
     def above(self, or_equal: bool = False) -> str:
         """The verdict on the claim that the gain is positive."""

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from genegate.reporting import figures, tables
-from genegate.reporting.groups import Task
+from genegate.reporting.groups import Entry, Task
 from genegate.reporting.page import METHOD, Section
 from genegate.reporting.progress import number
 from genegate.reporting.tables import Table
-from genegate.reporting.verdict import verdicts_of
+from genegate.reporting.verdict import failed_seeds, verdicts_of
 from genegate.runs.records import RunRecord
 from genegate.studies import trials
 from genegate.studies.claims import Gain, mean_and_range
@@ -55,10 +55,9 @@ def mujoco(request: Request) -> Findings:
     if {"PPO8", "G2PPO"} <= by_entry(tasks[0]).keys():
         rows = []
         for task in tasks:
-            early, final = (_gain(task, "G2PPO", "PPO8", score) for score in (_earlies, finals))
-            lower = task.name == _PAPER_EXCEPTION
-            ending = f"ends lower: {final.below()}" if lower else final.above(or_equal=True)
-            rows.append([task.name, str(early), early.below(), str(final), ending])
+            ending = _ends_lower if task.name == _PAPER_EXCEPTION else _ends_at_or_above
+            early = _claim(task, "G2PPO", "PPO8", _earlies, Gain.below)
+            rows.append([task.name, *early, *_claim(task, "G2PPO", "PPO8", finals, ending)])
         header = ["Task", "Gain, first quarter", "Starts slower", "Final gain", "Ends at or above"]
         sections.append(Section("G2PPO against PPO8", "", [Table(header, rows)]))
     sections += _elites(tasks, "G2PPO")
@@ -87,8 +86,8 @@ def ablations(request: Request) -> Findings:
         *(("G2PPO", v) for v in [*variants][1:]),
     ]:
         for task in tasks if {better, worse} <= by_entry(tasks[0]).keys() else ():
-            gain = _gain(task, better, worse, finals)
-            rows.append([f"{better} beats {worse}", task.name, str(gain), gain.above()])
+            cells = _claim(task, better, worse, finals, Gain.above)
+            rows.append([f"{better} beats {worse}", task.name, *cells])
     claims = Section("Differences", "", [Table(["Claim", "Task", "Final gain", "Verdict"], rows)])
     sections = [_scores(tasks, "Figure 5, and sensitivity"), claims]
     return Findings("Ablations of genetic gates", sections, _FOOTNOTE, trials.score_rows(tasks))
@@ -106,7 +105,7 @@ def atari(request: Request) -> Findings:
     rows = [
         [
             task.name,
-            *(mean_and_range(finals(entry.scored)) for entry in task.entries),
+            *map(_final_scores, task.entries),
             *map(number, games.get(task.name, (None, None))),
         ]
         for task in tasks
@@ -114,7 +113,7 @@ def atari(request: Request) -> Findings:
     ours = [f"{entry.name}, {entry.method['steps']:,} steps" for entry in tasks[0].entries]
     table = Table(["Game", *ours, "Paper's A2C, 80M", "Paper's G2AC, 50M"], rows)
     charts = [figures.learning_curve(task, "steps", task.name) for task in tasks]
-    sentence = "Raw scores of 10 games, each after up to 30 no-ops."
+    sentence = "Each score is the raw mean of 10 episodes, which start after up to 30 no-ops."
     sections = [Section("Table 1", sentence, [table], charts), *_elites(tasks, "G2AC")]
     return Findings("Genetic gates on Atari", sections, _FOOTNOTE, trials.score_rows(tasks))
 
@@ -123,16 +122,35 @@ def _earlies(runs: Sequence[RunRecord]) -> list[float]:
     return [early_score(run) for run in runs]
 
 
-def _gain(
-    task: Task, first: str, second: str, scores: Callable[[list[RunRecord]], list[float]]
-) -> Gain:
-    return Gain.of(scores(by_entry(task)[first]), scores(by_entry(task)[second]))
+def _ends_lower(gain: Gain) -> str:
+    return f"ends lower: {gain.below()}"
+
+
+def _ends_at_or_above(gain: Gain) -> str:
+    return gain.above(or_equal=True)
+
+
+def _claim(
+    task: Task,
+    first: str,
+    second: str,
+    scores: Callable[[list[RunRecord]], list[float]],
+    judge: Callable[[Gain], str],
+) -> list[str]:
+    """The first entry's gain over the second, and the verdict on it."""
+    if any(failed_seeds(entry) for entry in task.entries if entry.name in (first, second)):
+        return ["-", "not judged: runs failed"]  # a mean of the survivors would flatter them
+    gain = Gain.of(scores(by_entry(task)[first]), scores(by_entry(task)[second]))
+    return [str(gain), judge(gain)]
+
+
+def _final_scores(entry: Entry) -> str:
+    failed = failed_seeds(entry)
+    return mean_and_range(finals(entry.scored)) + f", {failed} failed" * bool(failed)
 
 
 def _scores(tasks: Sequence[Task], title: str) -> Section:
-    rows = [
-        [task.name, *(mean_and_range(finals(e.scored)) for e in task.entries)] for task in tasks
-    ]
+    rows = [[task.name, *map(_final_scores, task.entries)] for task in tasks]
     header, overall = ["Task", *by_entry(tasks[0])], verdicts_of(tasks)[-1]
     if len(header) > len(rows) + 2:
         header, *rows = map(list, zip(["Entry", *header[1:]], *rows, strict=True))
@@ -158,6 +176,7 @@ def _elites(tasks: Sequence[Task], gated: str) -> list[Section]:
                     _PAPER_ELITE_CHANGES.get(task.name, "-"),
                 ]
             )
-            charts.append(figures.generations_chart(runs[0], f"{task.name}, seed 0"))
+            title = f"{task.name}, seed {runs[0].config['seed']}"
+            charts.append(figures.generations_chart(runs[0], title))
     table = Table(["Task", "Generations with a new elite", "Paper"], rows)
     return [Section("The elite", "", [table], charts)] if rows else []
