@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from genegate.algorithms.registry import TRAIN
 from genegate.cli.parser import default_text
-from genegate.settings.algorithms import MINIMIZE, TRAIN
+from genegate.evolution.strategies import MINIMIZE
 from genegate.settings.presets import PRESETS
 
 PAGE = Path(__file__).with_suffix(".md")

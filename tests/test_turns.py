@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from genegate.learners.trend import Trend
 from tiny_envs import Aim, Harvest
 
 import genegate
-from genegate.learners.trend import Trend
 from genegate.runs.records import runs_under
 
 SHORT_SIGHTED = {"steps": 30_000, "horizon": 32, "gamma": 0.0, "workers": 1}

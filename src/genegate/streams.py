@@ -29,3 +29,8 @@ def episode_seeds(rng: np.random.Generator, count: int) -> list[int]:
     """Seeds for `env.reset`: plain ints that fit 32 bits, which every simulator accepts."""
     seeds: list[int] = rng.integers(2**31, size=count).tolist()
     return seeds
+
+
+def scoring_seeds(seed: int, count: int) -> list[int]:
+    """Those of the episodes that give a reported score. Nothing is ever chosen by them."""
+    return episode_seeds(stream(seed, Stream.EVALUATION), count)

@@ -16,9 +16,9 @@ from unittest.mock import patch
 
 import numpy as np
 from format1 import envs
+from genegate.jobs.training_loop import TrainingLoop
 
 import genegate
-from genegate.jobs.training_loop import TrainingLoop
 from genegate.runs.checkpoints import read_checkpoint
 from genegate.runs.records import RunRecord
 

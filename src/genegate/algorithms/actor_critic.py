@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 from pydantic import Field
 
 from genegate.algorithms.advantages import RewardScale, generalised_advantages, scaled_rewards
@@ -103,7 +102,9 @@ class ActorCritic(GradientLearner):
         old = {name: state.weights for name, state in states.items()}
         features = trunk.acted_features(seen.inputs) if trunk else seen.inputs
         values, next_values = self.values(old, features), self.values(old, seen.next_inputs)
-        reward_scale, advantages = self._advantages(arrays["reward_scale"], seen, values, next_values)
+        reward_scale, advantages = self._advantages(
+            arrays["reward_scale"], seen, values, next_values
+        )
         returns, advantages = values + advantages, self.scaled_advantages(advantages)
         taken = flat((seen.logit_masks, seen.raw_actions))
 

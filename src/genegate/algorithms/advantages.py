@@ -25,9 +25,7 @@ def generalised_advantages(
     """
     errors = rewards + gamma * jnp.where(terminated, 0, next_values) - values
 
-    def step_back(
-        later: Array, now: tuple[Array, Array]
-    ) -> tuple[Array, Array]:
+    def step_back(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         error, last = now
         advantage = error + gamma * gae_lambda * jnp.where(last, 0, later)
         return advantage, advantage

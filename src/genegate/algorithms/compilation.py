@@ -37,7 +37,9 @@ class Compiled:
     The argument at `donate` is used up by a call, which may write its results over it.
     """
 
-    def __init__(self, function: Callable[..., Any], device: Any, donate: int | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], device: Any, donate: int | None = None
+    ) -> None:
         self._function, self._device = jax.jit(function, donate_argnums=donate), device
         self._by_structure: dict[Any, Callable[..., Any]] = {}  # masks may first appear mid-run
 

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from dataclasses import replace
 from genegate.algorithms.compilation import Compiled, device_for
 from genegate.algorithms.transitions import Transitions, transitions_of
 from genegate.collect.rollout import Rollout
@@ -136,7 +136,9 @@ class GradientLearner(Learner):
         for key, tree in self.arrays.items():
             (fresh, structure), saved = jax.tree.flatten(tree), state["arrays"].get(key, ())
             if [*map(np.shape, fresh)] != [*map(np.shape, saved)]:
-                raise InputError("the checkpoint does not fit the run's settings; were they edited?")
+                raise InputError(
+                    "the checkpoint does not fit the run's settings; were they edited?"
+                )
             leaves = [np.asarray(old, new.dtype) for old, new in zip(saved, fresh, strict=True)]
             self.arrays[key] = jax.tree.unflatten(structure, leaves)
 

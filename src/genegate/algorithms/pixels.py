@@ -87,7 +87,7 @@ class SharedTrunk:
 
     def _head(self, tensors: Tensors, features: Array, gate: Array | None) -> Array:
         gated = features if gate is None else features * gate
-        return self._spec.network.layers[-1].apply(jnp, tensors[-1], gated)
+        return self._spec.network.output_layer.apply(jnp, tensors[-1], gated)
 
     def _frames(self, observations: np.ndarray) -> np.ndarray:
         """Bytes stay bytes until they are on the device."""

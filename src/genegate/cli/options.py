@@ -4,11 +4,13 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+from genegate.algorithms.registry import DEFAULT_ALGORITHM, TRAIN
 from genegate.envs.arguments import parse_env_args
 from genegate.errors import InputError, unknown_name
 from genegate.evolution.ranges import Int, Log, Range
+from genegate.evolution.strategies import MINIMIZE
 from genegate.runs.files import slug, unused_folder
-from genegate.settings.algorithms import DEFAULT_ALGORITHM, MINIMIZE, TRAIN, Catalogue
+from genegate.settings.catalogue import Catalogue, Entry
 from genegate.settings.config import read_toml
 from genegate.settings.presets import PRESETS
 
@@ -64,7 +66,7 @@ def minimize_arguments(flags: Options) -> Options:
     }
 
 
-def _with_config(flags: Options, catalogue: Catalogue, keys: dict[str, type]) -> Options:
+def _with_config(flags: Options, catalogue: Catalogue[Entry], keys: dict[str, type]) -> Options:
     flags = dict(flags)
     if "config" not in flags:
         return flags

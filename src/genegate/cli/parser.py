@@ -9,13 +9,7 @@ from pydantic.fields import FieldInfo
 
 from genegate import __version__
 from genegate.errors import InputError, unknown_name
-from genegate.settings.algorithms import (
-    DEFAULT_ALGORITHM,
-    DEFAULT_STRATEGY,
-    MINIMIZE,
-    TRAIN,
-    Catalogue,
-)
+from genegate.settings.catalogue import Catalogue, Entry
 from genegate.settings.jobs import CompareSettings, EvaluateSettings, StudySettings, TrainSettings
 from genegate.settings.presets import PRESETS
 
@@ -49,8 +43,9 @@ def parse(words: Sequence[str]) -> dict[str, Any]:
     commands = {}
     for name, (summary, add_flags) in _COMMANDS.items():
         command = commands[name] = subparsers.add_parser(name, help=summary, description=summary)
-        add_flags(command)
-        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        if name in words[:1]:  # the others' flags would only import algorithms for nothing
+            add_flags(command)
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
     if words and not words[0].startswith("-"):
         if words[0] not in commands:
             raise unknown_name("command", words[0], commands)
@@ -59,6 +54,8 @@ def parse(words: Sequence[str]) -> dict[str, Any]:
 
 
 def _train_flags(parser: _Parser) -> None:
+    from genegate.algorithms.registry import DEFAULT_ALGORITHM, TRAIN
+
     parser.usage = "genegate train ENV [--algo NAME] [--steps N] [--out DIR] [--SETTING VALUE]..."
     parser.add_argument("env", metavar="ENV", nargs="?", help=_ENV_HELP)
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: runs/ENV-ALGO-N)")
@@ -69,6 +66,8 @@ def _train_flags(parser: _Parser) -> None:
 
 
 def _minimize_flags(parser: _Parser) -> None:
+    from genegate.evolution.strategies import DEFAULT_STRATEGY, MINIMIZE
+
     parser.usage = (
         "genegate minimize FILE.py:FUNCTION --param NAME=LOW:HIGH... [--SETTING VALUE]..."
     )
@@ -90,7 +89,7 @@ def _minimize_flags(parser: _Parser) -> None:
     _algorithm_flags(parser, MINIMIZE, DEFAULT_STRATEGY)
 
 
-def _algorithm_flags(parser: _Parser, catalogue: Catalogue, default: str) -> None:
+def _algorithm_flags(parser: _Parser, catalogue: Catalogue[Entry], default: str) -> None:
     algorithms = list(catalogue.algorithms)
     parser.add_argument(
         "--algo", metavar="NAME", help=f"{', '.join(algorithms)} (default: {default})"
@@ -107,6 +106,8 @@ def _algorithm_flags(parser: _Parser, catalogue: Catalogue, default: str) -> Non
 
 
 def _compare_flags(parser: _Parser) -> None:
+    from genegate.algorithms.registry import TRAIN
+
     parser.usage = "genegate compare ENV... [--algos NAME,...] [--seeds N] [--SETTING VALUE]..."
     parser.epilog = "Any other setting of train applies to each algorithm that has it."
     parser.add_argument("envs", metavar="ENV", nargs="+", help=_ENV_HELP)
@@ -188,7 +189,7 @@ def _env_arg_flag(parser: _Parser) -> None:
     )
 
 
-def default_text(catalogue: Catalogue, setting: str) -> str:
+def default_text(catalogue: Catalogue[Entry], setting: str) -> str:
     """A setting's default, then the algorithms that have another."""
     algorithms_by_default: dict[str, list[str]] = {}
     for name in catalogue.owners(setting):

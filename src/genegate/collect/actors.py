@@ -89,6 +89,6 @@ def _endless_seeds(rng: np.random.Generator) -> Iterator[int]:
 
 def _digest(instance: Instance) -> str:
     row = instance.row.astype(instance.spec.observations.dtype)
-    mask = instance.logit_mask[: None if instance.spec.masked else 0]
+    mask = instance.logit_mask[: None if instance.gave_mask else 0]
     totals = np.array([instance.score, instance.length])
     return hashlib.sha256(b"".join(array.tobytes() for array in (row, mask, totals))).hexdigest()

@@ -8,6 +8,7 @@ import numpy as np
 
 from genegate.collect.rollout import play
 from genegate.envs.gymnasium_envs import GymnasiumEnvs, Instance
+from genegate.envs.vector import EpisodeEnd
 from genegate.networks.normaliser import Moments
 from genegate.networks.spec import Forward, Parameters
 from genegate.streams import Stream, stream
@@ -60,7 +61,7 @@ def play_episodes(
     going, forward = list(range(len(seeds))), Forward(spec, parameters, len(seeds))
     while True:
         envs = GymnasiumEnvs([instances[i] for i in going], [iter(())] * len(going), rules.cut_at)
-        ends = {}
+        ends: dict[int, EpisodeEnd] = {}
         while not ends:
             noise = np.zeros((steps, len(going), spec.actions.size), np.float32)
             for actor, index in enumerate(going if rules.stochastic else ()):

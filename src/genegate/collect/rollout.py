@@ -52,7 +52,8 @@ class Rollout(NamedTuple):
 class ForwardPass(Protocol):
     """A policy with its parameters, ready to act for a fixed number of environments."""
 
-    carry: np.ndarray
+    @property
+    def carry(self) -> np.ndarray: ...
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         """The outputs [envs, outputs]."""

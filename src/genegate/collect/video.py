@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from genegate.collect.arena import Arena
+from genegate.collect.collector import Collector
 from genegate.envs import atari
 from genegate.envs.building import Env
 from genegate.envs.sources import EnvLike, EnvSource, env_source
@@ -92,8 +92,8 @@ class _Studio:
         source, policy = self._source, self._policy
         build = partial(atari.FilmedGame, source.atari) if source.atari else source.build
         filmed = replace(source, build=lambda: _Camera(build(), path))
-        with Arena(filmed, policy.spec, self._facts, workers=1) as arena:
-            arena.evaluate(policy.parameters, [seed], stochastic)
+        with Collector(filmed, policy.spec, self._facts, workers=1) as collector:
+            collector.evaluate(policy.parameters, [seed], stochastic)
 
     def close(self) -> None:
         pass

@@ -19,7 +19,6 @@ from genegate.envs import atari
 from genegate.envs.gymnasium_envs import Instance
 from genegate.envs.probing import NEW_API, EnvFacts, examine
 from genegate.errors import InputError, missing_extra, unknown_name
-from genegate.networks.spec import PolicySpec
 
 Env = gymnasium.Env[Any, Any]
 

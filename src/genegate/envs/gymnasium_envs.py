@@ -24,11 +24,13 @@ class Instance:
         self._mask_method = env.get_wrapper_attr("action_masks") if by_method else None
         self.row = np.zeros(spec.observations.size, spec.observations.dtype)
         self.logit_mask = np.zeros(spec.actions.size, np.float32)
-        self.gave_mask = False
+        self.gave_mask = False  # in this episode
         self.seed, self.score, self.length = 0, 0.0, 0
 
     def reset(self, seed: int) -> None:
         self.seed, self.score, self.length = seed, 0.0, 0
+        if self.gave_mask:
+            self.logit_mask[:] = self.gave_mask = False
         self._observe(*self.env.reset(seed=seed))
 
     def step(self, action: Any) -> tuple[float, bool, bool]:

@@ -1,17 +1,17 @@
 """Trying an environment once, so that what is wrong with it is named before any work starts."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
 from genegate.envs.gymnasium_envs import Env
-from genegate.networks.spec import PolicySpec
-from collections.abc import Sequence
-from dataclasses import replace
 from genegate.errors import Error, InputError, RunError
 from genegate.networks.actions import ActionCodec
 from genegate.networks.observations import ObservationCodec
+from genegate.networks.spec import PolicySpec
 
 NEW_API = (
     "subclass gymnasium.Env, with reset(*, seed=None, options=None) returning (observation, info) "
@@ -72,7 +72,8 @@ def _try_one_step(
     outputs = np.zeros((1, actions.size), np.float32)
     if len(actions.mask_columns):
         actions.write_mask(
-            env.get_wrapper_attr("action_masks")() if by_method else first[1].get("action_mask"), outputs[0]
+            env.get_wrapper_attr("action_masks")() if by_method else first[1].get("action_mask"),
+            outputs[0],
         )
     try:
         *_, info = result = env.step(next(iter(actions.decode(outputs))))

@@ -8,8 +8,7 @@ import math
 import numpy as np
 
 from genegate.errors import InputError
-from genegate.settings.schedule import parse_schedule
-from genegate.settings.schedule import Schedule
+from genegate.settings.schedule import Schedule, parse_schedule
 from genegate.state import Stateful, keys
 
 _FLOOR = 1e-8  # h3 and h4 reach zero, where every candidate would be the centre

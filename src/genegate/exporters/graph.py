@@ -11,7 +11,6 @@ import numpy as np
 from genegate.networks.actions import ILLEGAL, Head
 from genegate.networks.distributions import Gaussian
 from genegate.networks.layers import LSTM, Conv, Dense, Layer, Part, Pixels
-from genegate.networks.normaliser import Normaliser
 from genegate.networks.observations import Field
 from genegate.networks.spaces import Path, choices
 from genegate.policy.policy import Policy

@@ -58,7 +58,7 @@ class FitnessTable(Stateful):
     def next_heat(self) -> bool:
         """Returns whether there is one."""
         self._heat, self.steps = self._heat + 1, 0
-        return self.playing.start < len(self._scores)
+        return self._heat * self._actors < len(self._scores)
 
     def fitness(self, wanted: int) -> np.ndarray:
         """The mean score over the same number of episodes for each chromosome.

@@ -60,7 +60,7 @@ class OutputSearch(Trainer):
         self._inner, self._collector, self._best = inner, collector, best
         self._budget = settings.steps
         self._plateau = Plateau(max(settings.batch_size, self._budget // _WINDOWS_IN_THE_BUDGET))
-        self._layer = layer = collector.spec.network.layers[-1]
+        self._layer = layer = collector.spec.network.output_layer
         self._size = (layer.inputs + 1) * layer.outputs
         problem = Problem(np.zeros(self._size), 1.0, settings.seed, noisy=True)
         self._strategy = ARSSettings(population=_CANDIDATES, step_size=0.5).strategy(problem)

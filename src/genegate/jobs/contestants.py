@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from genegate.algorithms.registry import TRAIN
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError, RunError, unknown_name
 from genegate.jobs.train import planned
 from genegate.runs.files import read_config, slug
-from genegate.settings.algorithms import TRAIN, train_settings
 
 Envs = EnvLike | Iterable[EnvLike] | Mapping[str, EnvLike]
 EntryLike = str | Mapping[str, Any]
@@ -78,7 +78,7 @@ def _first_job(
         plan.check()
         env = plan.source.origin.env if plan.source.origin and isinstance(env, str) else env
     except RunError:  # an environment that raises fails its own runs, and stops no others
-        config, probed = {"algo": algo, **train_settings(algo, preset, given).stored()}, False
+        config, probed = {"algo": algo, **TRAIN.checked(algo, given, preset).stored()}, False
     stored = {n: list(v) if isinstance(v, tuple) else v for n, v in config.items() if v is not None}
     return Job(folder, env, env_kwargs, settings, stored, probed)
 
@@ -150,8 +150,8 @@ def _with_shared(
     """Each entry takes those of the shared settings that its algorithm has."""
     takes = {}
     for name, own in entries.items():
-        fields = TRAIN[own["algo"]].fields
-        takes[name] = {*fields, *["preset"] * ("horizon" in fields)} - {*_NOT_SHARED}
+        algorithm = TRAIN[own["algo"]]
+        takes[name] = {*algorithm.fields, *["preset"] * algorithm.takes_presets} - {*_NOT_SHARED}
     valid = {setting for settings in takes.values() for setting in settings}
     for setting in shared.keys() - valid:
         raise unknown_name("setting of these algorithms", setting, valid | {"seeds"})

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from genegate.collect.arena import Arena
+from genegate.collect.collector import Collector
 from genegate.collect.episodes import Evaluation
 from genegate.collect.video import film
 from genegate.envs.arguments import parse_env_args
@@ -14,7 +14,7 @@ from genegate.errors import InputError
 from genegate.policy.policy import Policy
 from genegate.runs.folder import load_policy
 from genegate.settings.jobs import SCORING_EPISODES, SCORING_SEED, EvaluateSettings
-from genegate.streams import Stream, episode_seeds, stream
+from genegate.streams import scoring_seeds
 
 PolicyLike = Policy | str | PathLike[str]
 
@@ -58,11 +58,11 @@ def evaluate(
             raise InputError("this policy does not name its environment; give one (--env)")
         env = policy.origin.env
         env_kwargs = {**parse_env_args(policy.origin.env_args), **(env_kwargs or {})}
-    seeds = episode_seeds(stream(settings.seed, Stream.EVALUATION), settings.episodes)
+    seeds = scoring_seeds(settings.seed, settings.episodes)
     if video is not None:
         film(Path(video).expanduser(), policy, env, env_kwargs or {}, seeds[0], settings.stochastic)
     source = env_source(env, env_kwargs)
     facts = source.probe()
     policy.spec.check_fits(facts.observation_space, facts.action_space)
-    with Arena(source, policy.spec, facts, min(settings.workers, len(seeds))) as arena:
-        return arena.evaluate(policy.parameters, seeds, settings.stochastic)
+    with Collector(source, policy.spec, facts, min(settings.workers, len(seeds))) as collector:
+        return collector.evaluate(policy.parameters, seeds, settings.stochastic)

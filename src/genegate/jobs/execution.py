@@ -6,23 +6,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from genegate.collect.arena import Arena
+from genegate.collect.collector import Collector
 from genegate.collect.episodes import Evaluation
 from genegate.envs.probing import EnvFacts
 from genegate.envs.sources import EnvSource
 from genegate.errors import InputError
 from genegate.jobs.interrupts import Interrupts
-from genegate.jobs.judge import Judge
-from genegate.jobs.training_loop import StopReason, TrainingLoop
-from genegate.learners import setup
+from genegate.learning.algorithm import Algorithm
 from genegate.networks.spec import Parameters
 from genegate.policy.policy import Policy
 from genegate.reporting.progress import TrainingStatus, progress_view
 from genegate.runs.files import write_result
 from genegate.runs.folder import Checkpoint, RunFolder
 from genegate.runs.metrics import Record
-from genegate.settings.jobs import PolicySearchSettings, TrainSettings
+from genegate.settings.jobs import SCORING_SEED, TrainSettings
 from genegate.state import State
+from genegate.streams import scoring_seeds
+from genegate.training.loop import StopReason, Training
 from genegate.workers.backends import Backend
 
 Progress = bool | Callable[[Record], None]
@@ -53,6 +53,7 @@ class Run:
 @dataclass(frozen=True)
 class Plan:
     algo: str
+    algorithm: Algorithm
     settings: TrainSettings
     source: EnvSource
     facts: EnvFacts
@@ -60,20 +61,20 @@ class Plan:
 
     def check(self, ray: str | None = None) -> int:
         """Refuse a plan that cannot be run. Return how many workers it can keep busy."""
-        if ray is not None and not isinstance(self.settings, PolicySearchSettings):
+        if ray is not None and not self.algorithm.runs_on_ray:
             raise InputError(
                 f"Ray runs the evolution strategies' episodes, not {self.algo}'s; "
                 "compare can run whole runs of any algorithm on it"
             )
         spec, facts = self.start.policy.spec, self.facts
         spec.check_fits(facts.observation_space, facts.action_space)
-        return setup.checked_parallelism(spec, self.settings)
+        return self.algorithm.parallelism(spec, self.settings)
 
 
 def execute(
     plan: Plan, backend: Backend, folder: RunFolder | None, progress: Progress, started: float
 ) -> Run:
-    settings, (start, champion, state) = plan.settings, plan.start
+    settings, (start, held, state) = plan.settings, plan.start
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts()) if folder else Interrupts()
         view = None
@@ -82,68 +83,67 @@ def execute(
             status = TrainingStatus(settings.steps, settings.time_limit)
             view = stack.enter_context(progress_view(title, status))
         workers = min(settings.workers or backend.cores(), plan.check())
-        arena = stack.enter_context(Arena(plan.source, start.spec, plan.facts, workers, backend))
-        trainer = setup.trainer_for(arena, settings, start.parameters, trained=champion is not None)
-        judge = Judge(arena, settings, champion.parameters if champion else None)
-        loop = TrainingLoop(trainer, judge, settings, started)
+        collector = Collector(plan.source, start.spec, plan.facts, workers, backend)
+        stack.enter_context(collector)
+        first, to_beat = start.parameters, held.parameters if held else None
+        training = Training(plan.algorithm, collector, settings, first, to_beat, started)
         if state is not None:
-            loop.restore(state)
-            trainer.parameters = start.parameters
+            training.restore(state)
 
         def policy(parameters: Parameters) -> Policy:
-            return Policy(start.spec, parameters, plan.source.origin)
+            return Policy(collector.spec, parameters, plan.source.origin)
 
         def save() -> None:
             if folder is not None:
-                best = policy(judge.champion) if judge.champion else None
-                folder.save(Checkpoint(policy(trainer.parameters), best, loop.state()))
+                latest, best = training.trainer.parameters, training.best.held
+                folder.save(Checkpoint(policy(latest), best and policy(best), training.state()))
 
         listeners = [progress] if callable(progress) else []
         if folder is not None:
-            folder.open_metrics(trainer.steps)
+            folder.open_metrics(training.steps)
             listeners.insert(0, folder.log)
-        _drive(loop, listeners, view, save, interrupts)
-        kept = judge.final(trainer.parameters, trainer.steps)
+        _drive(training, listeners, view, save, interrupts)
+        kept = training.finish()
         save()
-        evaluation = judge.score(kept)
+        evaluation = collector.evaluate(kept, scoring_seeds(SCORING_SEED, settings.eval_episodes))
         if folder is not None:
             scores: State = {"score": evaluation.mean, "returns": evaluation.returns}
             write_result(
-                folder.path, scores | {"steps": trainer.steps, "stopped_by": loop.stopped_by}
+                folder.path, scores | {"steps": training.steps, "stopped_by": training.stopped_by}
             )
 
-    assert loop.stopped_by is not None
+    assert training.stopped_by is not None
     return Run(
         policy(kept),
         evaluation,
-        trainer.steps,
+        training.steps,
         time.perf_counter() - started,
-        loop.steps_per_second,
-        loop.stopped_by,
-        judge.kept_init,
+        training.steps_per_second,
+        training.stopped_by,
+        training.best.source == "init",
         folder.path if folder else None,
     )
 
 
 def _drive(
-    loop: TrainingLoop,
+    training: Training,
     listeners: list[Callable[[Record], None]],
     view: Callable[[Record], None] | None,
     save: Callable[[], None],
     interrupts: Interrupts,
 ) -> None:
     save_at = view_at = 0.0
-    while loop.stopped_by is None:
+    while training.stopped_by is None:
         if interrupts.pending:
             save()
             raise KeyboardInterrupt
-        is_row = loop.advance()
+        is_row = training.step()
         now = time.perf_counter()
         if view is not None and (is_row or now >= view_at):
-            view(loop.record())
+            view(training.record())
             view_at = now + _SECONDS_BETWEEN_VIEWS
         if is_row and listeners:
-            record = loop.record()
+            record = training.record()
             for listen in listeners:
                 listen(record)
         if now >= save_at:

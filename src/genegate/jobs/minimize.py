@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from genegate import usercode
-from genegate.errors import InputError, RunError
+from genegate.errors import RunError
 from genegate.evolution.domains import checked_start, domain_of
-from genegate.evolution.strategies import build_strategy
+from genegate.evolution.strategies import DEFAULT_STRATEGY, MINIMIZE, STRATEGY, Problem
 from genegate.evolution.strategy import Strategy
 from genegate.jobs.search import Search
 from genegate.objectives.calls import FunctionLike, function_name, load_function
@@ -22,9 +22,7 @@ from genegate.objectives.evaluators import Evaluator, InlineEvaluator, WorkerEva
 from genegate.reporting.progress import SearchStatus, progress_view
 from genegate.runs.evaluations import EvaluationTable
 from genegate.runs.metrics import Record
-from genegate.settings.algorithms import DEFAULT_STRATEGY, MINIMIZE, STRATEGY
 from genegate.settings.jobs import MinimizeSettings
-from genegate.settings.strategies import HeuristicESSettings, StrategySettings
 from genegate.workers.backends import Backend, backend_at
 
 
@@ -71,19 +69,9 @@ def minimize(
     """
     started = time.perf_counter()
     checked = MINIMIZE.checked(algo, settings)
-    assert isinstance(checked, MinimizeSettings)
-    assert isinstance(checked, StrategySettings)
     domain = domain_of(x0, sigma, bounds)
-    searcher = build_strategy(
-        checked,
-        np.zeros(len(domain.start)),
-        1.0,
-        checked.seed,
-        budget=checked.budget,
-        least_sigma=domain.least_sigma,
-        most_sigma=domain.most_sigma,
-    )
-    assert isinstance(checked, MinimizeSettings)
+    origin, limits = np.zeros(len(domain.start)), (domain.least_sigma, domain.most_sigma)
+    searcher = checked.strategy(Problem(origin, 1.0, checked.seed, checked.budget, False, *limits))
     with ExitStack() as stack:
         backend = stack.enter_context(backend_at(ray))
         if backend.remote and checked.workers is None:
@@ -129,11 +117,9 @@ def strategy(
         **settings: `seed`, `population` and the strategy's own.
     """
     checked = STRATEGY.checked(algo, {"sigma": sigma, "budget": budget, **settings})
-    assert isinstance(checked, StrategySettings)
-    if budget is None and isinstance(checked, HeuristicESSettings):
-        raise InputError("heuristic-es needs a budget, over which to spread its schedule")
-    values = checked.model_dump(include={"sigma", "seed", "budget"})
-    return build_strategy(checked, checked_start(x0), noisy=noisy, **values)
+    problem = Problem(checked_start(x0), checked.sigma, checked.seed, checked.budget, noisy)
+    built: Strategy = checked.strategy(problem)
+    return built
 
 
 def _evaluator(f: FunctionLike, settings: MinimizeSettings, backend: Backend) -> Evaluator:

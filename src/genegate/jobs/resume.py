@@ -7,12 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from genegate.algorithms.registry import TRAIN
 from genegate.envs.arguments import parse_env_args
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.runs.folder import RunFolder
-from genegate.settings.algorithms import train_settings
 from genegate.settings.base import A_FUNCTION
 from genegate.workers.backends import backend_at
 
@@ -52,7 +52,7 @@ def resume(
         stored = {name: value for name, value in config.items() if name not in _NOT_SETTINGS}
         if (stored | settings).get("schedule") == A_FUNCTION:
             raise InputError("this run's schedule is a function: pass it to genegate.resume")
-        checked = train_settings(config["algo"], None, stored | settings)
+        checked = TRAIN.checked(config["algo"], stored | settings)
         if env is None:
             if "env" not in config:
                 raise InputError("this run's environment has no name: pass it to genegate.resume")
@@ -65,7 +65,7 @@ def resume(
             raise InputError(
                 f"total_steps counts the whole run, which is at {start.steps:,} already"
             )
-        plan = Plan(config["algo"], checked, source, source.probe(), start)
+        plan = Plan(config["algo"], TRAIN[config["algo"]], checked, source, source.probe(), start)
         plan.check(ray)
         # Workers and a time limit are about this sitting, not about the run.
         folder.write_config(config | {"steps": checked.steps, "target": checked.target})

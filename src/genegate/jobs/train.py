@@ -8,16 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from genegate.algorithms.registry import DEFAULT_ALGORITHM, TRAIN
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
 from genegate.jobs.evaluate import PolicyLike, as_policy
 from genegate.jobs.execution import Plan, Progress, Run, execute
-from genegate.learners import setup
 from genegate.policy.policy import Policy
 from genegate.runs.files import check_unused
 from genegate.runs.folder import Checkpoint, RunFolder
-from genegate.settings.algorithms import DEFAULT_ALGORITHM, TRAIN, train_settings
-from genegate.settings.jobs import TrainSettings
 from genegate.workers.backends import backend_at
 
 
@@ -74,14 +72,16 @@ def planned(
 ) -> tuple[Plan, dict[str, Any]]:
     """The run that `train` would make of these arguments, and its `config.toml`."""
     saved = None if init is None else as_policy(init)
-    _settings(algo, preset, settings, saved, {})  # before an environment is built
+    steps = _settings(algo, preset, settings, saved, {}).steps  # before an environment is built
     source = env_source(env, env_kwargs)
     facts = source.probe()
-    checked = _settings(algo, preset, settings, saved, setup.defaults_for(facts, algo))
+    checked = _settings(
+        algo, preset, settings, saved, TRAIN[algo].defaults_for(facts, settings, steps)
+    )
     if saved is None:
-        start = Checkpoint(setup.fresh_policy(facts, checked), None, None)
+        start = Checkpoint(Policy(*TRAIN[algo].first_policy(facts, checked)), None, None)
     else:
-        saved = Policy(replace(saved.spec, masked=bool(facts.masks)), saved.parameters)
+        saved = Policy(replace(saved.spec, masked=facts.masked), saved.parameters)
         start = Checkpoint(saved, saved, None)
     config = {**(source.origin._asdict() if source.origin else {}), "algo": algo, "preset": preset}
     if isinstance(init, str | PathLike):
@@ -89,7 +89,7 @@ def planned(
     config |= checked.stored()
     if source.origin is None:
         config["task"] = checked.task or source.label
-    return Plan(algo, checked, source, facts, start), config
+    return Plan(algo, TRAIN[algo], checked, source, facts, start), config
 
 
 def _settings(
@@ -98,16 +98,26 @@ def _settings(
     given: dict[str, Any],
     saved: Policy | None,
     defaults: dict[str, Any],
-) -> TrainSettings:
+) -> Any:
     if saved is None:
-        return train_settings(algo, preset, given, defaults)
+        return TRAIN.checked(algo, given, preset, defaults)
     inherited = {
         name: value
-        for name, value in setup.inherited_settings(saved).items()
+        for name, value in _inherited_settings(saved).items()
         if name in TRAIN[algo].fields
     }
-    checked = train_settings(algo, preset, inherited | given, defaults)
+    checked = TRAIN.checked(algo, inherited | given, preset, defaults)
     for name, value in inherited.items():
         if getattr(checked, name) != value:
             raise InputError(f"{name} cannot be {given[name]!r}: the policy in init has {value!r}")
     return checked
+
+
+def _inherited_settings(policy: Policy) -> dict[str, Any]:
+    """The settings that a saved policy fixes for a run that starts from it."""
+    spec, hidden = policy.spec, policy.spec.network.hidden
+    kind = "lstm" if spec.network.recurrent else "mlp" if hidden else "linear"
+    inherited: dict[str, Any] = {"policy": kind, "scale_actions": spec.scale_actions}
+    if spec.observations.continuous:
+        inherited["normalize_observations"] = policy.parameters.moments is not None
+    return inherited | ({"hidden": hidden} if hidden else {})

@@ -59,7 +59,7 @@ class Gaussian:
 
 
 class Categoricals:
-    """A choice for each entry of a MultiDiscrete or MultiBinary: the raw action's largest option."""
+    """A choice for each entry of a MultiDiscrete or MultiBinary: its largest raw option."""
 
     log_std_size = 0
 
@@ -82,7 +82,10 @@ class Categoricals:
         return actions
 
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
-        raw_actions, log_probs = self._by_choice(raw_actions), _log_softmax(xp, self._by_choice(outputs))
+        raw_actions, log_probs = (
+            self._by_choice(raw_actions),
+            _log_softmax(xp, self._by_choice(outputs)),
+        )
         chosen = raw_actions.argmax(axis=-1, keepdims=True) == xp.arange(raw_actions.shape[-1])
         return xp.where(chosen, log_probs, 0).reshape(len(outputs), -1).sum(axis=-1)
 

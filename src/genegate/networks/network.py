@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from types import ModuleType
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
@@ -64,6 +64,10 @@ class Network:
         """Its memory at an episode's start [rows, size]. Only a recurrent network's has a size."""
         size = sum(2 * layer.outputs for layer in self.layers if isinstance(layer, LSTM))
         return np.zeros((rows, size), np.float32)
+
+    @property
+    def output_layer(self) -> Dense:
+        return cast(Dense, self.layers[-1])
 
     @property
     def genes(self) -> int:

@@ -67,10 +67,16 @@ class ObservationCodec:
             )
         self.images = [(f.columns.start, f.pixels) for f in self.fields if f.pixels]
         # The columns that hold a Box's values, and no pixels or one-hot codes.
-        self.continuous_columns = np.concatenate([np.full(f.size, f.continuous) for f in self.fields])
+        self.continuous_columns = np.concatenate(
+            [np.full(f.size, f.continuous) for f in self.fields]
+        )
         self.continuous = bool(self.continuous_columns.any())
         # The columns that standardising leaves alone, where it applies only to some.
-        self.raw = ~self.continuous_columns if self.continuous and not self.continuous_columns.all() else None
+        self.raw = (
+            ~self.continuous_columns
+            if self.continuous and not self.continuous_columns.all()
+            else None
+        )
         dtypes = [field.space.dtype for field in self.fields if isinstance(field.space, spaces.Box)]
         only_image = len(self.images) == len(self.fields) == 1
         small = only_image and dtypes == [np.uint8]

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
-from genegate.streams import Stream, stream
 from genegate.errors import InputError
 from genegate.networks.actions import ActionCodec
 from genegate.networks.network import Network
 from genegate.networks.normaliser import Moments, Normaliser
 from genegate.networks.observations import ObservationCodec
+from genegate.streams import Stream, stream
 
 MAX_WEIGHTS = 100_000_000
 
@@ -97,7 +97,9 @@ class Forward:
     rows share the call, so the number of workers cannot change a run.
     """
 
-    def __init__(self, spec: PolicySpec, parameters: Parameters, rows: int, carry: np.ndarray | None = None) -> None:
+    def __init__(
+        self, spec: PolicySpec, parameters: Parameters, rows: int, carry: np.ndarray | None = None
+    ) -> None:
         def for_each_row(vector: np.ndarray) -> np.ndarray:
             # On arrays this small, broadcasting at every step would cost more than the sums.
             full = np.empty((rows, 1, vector.shape[-1]), np.float32)
@@ -122,9 +124,8 @@ class Forward:
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         x = self._normalise(observations)[:, None]
-        outputs: np.ndarray
-        outputs, self._carry = self._network.apply(np, self._tensors, x, self._carry, self._gate)
-        return outputs[:, 0]
+        x, self._carry = self._network.apply(np, self._tensors, x, self._carry, self._gate)
+        return x[:, 0]
 
     def forget(self, actor: int) -> None:
         if self._recurrent:

@@ -14,7 +14,7 @@ from genegate.errors import InputError
 from genegate.runs.files import write_atomically
 from genegate.state import State
 
-FORMAT = 1
+FORMAT = 2
 NEWEST, PREVIOUS = "checkpoint.safetensors", "checkpoint.previous.safetensors"
 _TREE = "tree"  # JSON, as an array of bytes, because safetensors limits its own header
 
@@ -55,13 +55,13 @@ def read_if_whole(path: Path) -> State | None:
         return None
     if (version := metadata.get("format", "")).isdigit() and int(version) > FORMAT:
         raise InputError(f"{path} has format {version}, not {FORMAT}; upgrade genegate")
-    if metadata.get("sha256") != _checksum(arrays):
+    if not version.isdigit() or metadata.get("sha256") != _checksum(arrays):
         return None
     state: State = json.loads(
         arrays[_TREE].tobytes(),
         object_hook=lambda node: arrays[node["$array"]] if "$array" in node else node,
     )
-    return state
+    return state | {"format": int(version)}
 
 
 def _checksum(arrays: dict[str, np.ndarray]) -> str:

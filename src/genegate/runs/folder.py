@@ -21,17 +21,28 @@ from genegate.runs.files import (
 )
 from genegate.runs.history import read_metrics
 from genegate.runs.metrics import MetricsWriter, Record
+from genegate.runs.migration import from_format_1
 from genegate.state import State
 
 
 class Checkpoint(NamedTuple):
-    policy: Policy  # the one in training
-    champion: Policy | None  # for a run that began from a saved policy: the best so far
-    loop: State | None  # None before the first step
+    policy: Policy  # the learner's latest
+    held: Policy | None  # one that has done better, or that the run began from
+    training: State | None  # None before the first step
+
+    @classmethod
+    def of(cls, state: State, seed: int) -> "Checkpoint":
+        """From what a checkpoint's file holds, in any format."""
+        keys = ("champion", "loop") if state["format"] == 1 else ("held", "training")
+        held, training = (state[key] for key in keys)
+        policy, held = assemble(*state["policy"]), held and assemble(*held)
+        if state["format"] == 1 and training:
+            return cls(*from_format_1(policy, held, training, seed))
+        return cls(policy, held, training)
 
     @property
     def steps(self) -> int:
-        return int(self.loop["trainer"]["steps"]) if self.loop else 0
+        return int(self.training["steps"]) if self.training else 0
 
 
 class RunFolder:
@@ -72,9 +83,7 @@ class RunFolder:
             write_config(self.path, config)
 
     def checkpoint(self) -> Checkpoint:
-        state = read_checkpoint(self.path)
-        champion = state["champion"] and assemble(*state["champion"])
-        return Checkpoint(assemble(*state["policy"]), champion, state["loop"])
+        return Checkpoint.of(read_checkpoint(self.path), self.config()["seed"])
 
     def open_metrics(self, steps: int) -> None:
         with writing_to(self.path):
@@ -91,7 +100,7 @@ class RunFolder:
         with writing_to(self.path):
             self._metrics.sync()  # first, so that no checkpoint is ahead of its rows
             self._write_checkpoint(checkpoint)
-            kept = checkpoint.champion or checkpoint.policy
+            kept = checkpoint.held or checkpoint.policy
             write_atomically(self.path / POLICY_FILE, policy_bytes(kept))
 
     def close(self) -> None:
@@ -99,10 +108,10 @@ class RunFolder:
             self._stack.close()
 
     def _write_checkpoint(self, checkpoint: Checkpoint) -> None:
-        policy, champion, loop = checkpoint
-        state = {"policy": disassemble(policy), "champion": champion and disassemble(champion)}
+        policy, held, training = checkpoint
+        state = {"policy": disassemble(policy), "held": held and disassemble(held)}
         with writing_to(self.path):
-            write_checkpoint(self.path, state | {"loop": loop})
+            write_checkpoint(self.path, state | {"training": training})
 
 
 def load_policy(path: Path) -> Policy:

@@ -14,6 +14,7 @@ import numpy as np
 from genegate.errors import InputError
 from genegate.runs import files
 from genegate.runs.checkpoints import NEWEST, PREVIOUS, read_if_whole
+from genegate.runs.folder import Checkpoint
 from genegate.runs.history import GENERATIONS_RECORD, METRICS_RECORD, read_generations, read_metrics
 
 # They tell runs apart, but change nothing that an algorithm does, or only its luck.
@@ -91,9 +92,10 @@ class RunRecord:
     def genes(self) -> np.ndarray | None:
         """A gated run's latest population [individuals, genes]."""
         state = read_if_whole(self.path / NEWEST) or read_if_whole(self.path / PREVIOUS)
-        trainer = state["loop"]["trainer"] if state and state["loop"] else {}
-        phases = trainer.get("gradient", trainer).get("phases")
-        return phases["population"] if phases else None
+        training = state and Checkpoint.of(state, self.config["seed"]).training
+        trainer: dict[str, Any] = training["trainer"] if training else {}
+        gates = (trainer.get("inner") or trainer).get("gates")
+        return gates["population"] if gates else None
 
 
 def runs_under(folder: Path) -> Iterator[RunRecord]:

@@ -1,7 +1,5 @@
 """The settings that a job has whatever its algorithm."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from genegate.settings.base import (

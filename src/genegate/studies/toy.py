@@ -58,7 +58,9 @@ def climb(seed: int, reach: float, learner: str) -> Climb:
         weights = weights + _RATE * np.outer(gates[0], slope)
         if learner == "gated":
             scores = heights.sum(axis=-1)
-            phases.observe(scores[None], [EpisodeEnd(0, i, s, 1, None) for i, s in enumerate(scores)])
+            phases.observe(
+                scores[None], [EpisodeEnd(0, i, s, 1, None) for i, s in enumerate(scores)]
+            )
     return Climb(np.array(points))
 
 
