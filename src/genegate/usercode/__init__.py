@@ -70,7 +70,7 @@ class Sources(NamedTuple):
 def sources() -> Sources:
     """The Python files that this process has imported, but for installed libraries and itself."""
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    libraries.append(str(Path(__file__).parent))
+    libraries.append(str(Path(__file__).parents[1]))
     modules = {}
     for name, module in list(sys.modules.items()):
         path = Path(getattr(module, "__dict__", {}).get("__file__") or "")

@@ -1,0 +1,154 @@
+"""Which values a function changes when it runs: counters, logs, caches, an episode's state.
+
+They are read from bytecode, since a notebook's or a prompt's functions have no source file.
+"""
+
+import dis
+import inspect
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from types import CodeType, FunctionType, MemberDescriptorType
+from typing import Any, NamedTuple
+
+_CONTAINERS = (list, dict, set, deque, bytearray)
+_CHANGING_METHODS = {
+    *("append", "appendleft", "extend", "insert", "add", "update", "setdefault"),
+    *("pop", "popleft", "popitem", "remove", "discard", "clear"),
+}
+_VARIABLES = ("GLOBAL", "DEREF", "FAST")
+_ANY_ITEM = "[]"
+_UNKNOWN = object()
+
+
+class _Access(NamedTuple):
+    """An expression such as `self.counts["calls"]`, as its names and keys."""
+
+    path: tuple[str, ...]
+    stores: bool
+
+
+class Mutations:
+    def __init__(self) -> None:
+        # By identity. The objects are kept, so that no other can take their ids.
+        self._containers: dict[int, Any] = {}
+        self._entries: dict[tuple[int, str], Any] = {}
+        self._followed: dict[tuple[int, ...], Any] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._containers or self._entries)
+
+    def fills(self, container: Any) -> bool:
+        return id(container) in self._containers
+
+    def sets(self, owner: Any, name: Any) -> bool:
+        """`owner` is an object, a dict, a function's globals, or a closure's cell."""
+        return (id(owner), name) in self._entries
+
+    def follow_method(self, owner: Any, name: str) -> None:
+        """In every base class too, as `super()` may call them."""
+        for kind in (owner if isinstance(owner, type) else type(owner)).__mro__:
+            member = vars(kind).get(name)
+            parts = (member.fget, member.fset) if isinstance(member, property) else (member,)
+            for part in parts:
+                function = part.__func__ if isinstance(part, classmethod | staticmethod) else part
+                if isinstance(function, FunctionType):
+                    self.follow(function, () if isinstance(part, staticmethod) else (owner,))
+
+    def follow(
+        self, function: FunctionType, args: tuple[Any, ...] = (), kwargs: Mapping[str, Any] = {}
+    ) -> None:
+        """Note what a call changes, given those of its arguments that are known."""
+        key = (id(function), *map(id, (*args, *kwargs.values())))
+        if key in self._followed:
+            return
+        self._followed[key] = function, args, kwargs
+        if isinstance(wrapped := vars(function).get("__wrapped__"), FunctionType):
+            self.follow(wrapped, args, kwargs)
+        code = function.__code__
+        names = code.co_varnames[: code.co_argcount]
+        arguments = dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
+        arguments |= function.__kwdefaults__ or {}
+        arguments |= dict(zip(names, args, strict=False)) | dict(kwargs)
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        for (scope, name, *steps), stores in _accesses(code):
+            value = arguments.get(name, _UNKNOWN)
+            owner = function.__globals__ if scope == "GLOBAL" else cells.get(name)
+            if stores and not steps and owner is not None:
+                self._entries[id(owner), name] = owner
+            elif scope == "GLOBAL":
+                value = function.__globals__.get(name, _UNKNOWN)
+            elif name in cells:
+                with suppress(ValueError):  # not assigned yet
+                    value = cells[name].cell_contents
+            # Where a class stands in for its instances, `self.x = ...` leaves the class alone.
+            on_instance = name in arguments and isinstance(value, type) and len(steps) == 1
+            self._follow_path(value, steps, stores and not on_instance)
+
+    def _follow_path(self, value: Any, steps: list[str], stores: bool) -> None:
+        for position, step in enumerate(steps, 1):
+            if value is _UNKNOWN:
+                return
+            if step == _ANY_ITEM:
+                if stores:
+                    self._containers[id(value)] = value
+                return
+            if step in _CHANGING_METHODS and isinstance(value, _CONTAINERS):
+                self._containers[id(value)] = value
+                return
+            self.follow_method(value, step)
+            if stores and position == len(steps):
+                self._entries[id(value), step] = value
+                return
+            value = _part(value, step)
+
+
+def _part(owner: Any, name: str) -> Any:
+    """An item or an attribute, without running a property."""
+    if isinstance(owner, dict):
+        return dict.get(owner, name, _UNKNOWN)
+    found = inspect.getattr_static(owner, name, _UNKNOWN)
+    return getattr(owner, name, _UNKNOWN) if isinstance(found, MemberDescriptorType) else found
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+@lru_cache(maxsize=1024)
+def _accesses(code: CodeType) -> list[_Access]:
+    return [access for each in nested(code) for access in _own_accesses(each)]
+
+
+def _own_accesses(code: CodeType) -> Iterator[_Access]:
+    """The parts of `a.b[c].d` all begin at one place in the source, which tells them apart."""
+    paths: dict[Any, dict[Any, tuple[str, ...]]] = {}  # by where they begin, then where they end
+    keys: dict[Any, str] = {}  # constant strings, by where they end
+    for instruction in dis.get_instructions(code):
+        at, name = instruction.positions, instruction.argval
+        if at is None or at.end_col_offset is None:
+            continue
+        action, _, subject = instruction.opname.partition("_")
+        if instruction.argrepr == "[]" or subject == "SLICE":  # as Python 3.14 and 3.12 spell it
+            subject = "SUBSCR"
+        end = at.end_lineno, at.end_col_offset
+        begun = paths.setdefault((at.lineno, at.col_offset), {})
+        shorter = max((other for other in begun if other < end), default=None)
+        if subject == "CONST" and isinstance(name, str):
+            keys[at.end_lineno, at.end_col_offset + len("]")] = name
+            continue
+        if subject.startswith(_VARIABLES):
+            if isinstance(name, tuple):  # two instructions in one, whose place is the first's
+                name = name[0]
+            begun[end] = (subject, name)
+        elif subject in ("ATTR", "METHOD") and shorter:
+            begun[end] = (*begun[shorter], name)
+        elif subject == "SUBSCR" and shorter:
+            begun[end] = (*begun[shorter], keys.get(end, _ANY_ITEM))
+        else:
+            continue
+        yield _Access(begun[end], action in ("STORE", "DELETE"))
