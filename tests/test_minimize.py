@@ -15,7 +15,7 @@ import pytest
 from objectives import misbehaves, recipe, sphere
 
 import genegate
-from genegate.evolution.domains import domain_of
+from genegate.evolution.domains import Frame, domain_of
 
 STRATEGIES = ["simple-es", "heuristic-es", "cma-es", "ars", "openai-es"]
 RECIPE = {"rate": genegate.Log(1e-6, 1e-1), "stages": genegate.Int(1, 12), "temp": (250, 400)}
@@ -89,7 +89,7 @@ def test_a_minimum_many_sigmas_away_is_reached():
 def test_the_fold_is_continuous_and_leaves_the_interior_alone():
     domain = domain_of([0.5], 0.25, (0, 1))
     steps = np.linspace(-40, 40, 8001)
-    points = domain.points(steps[:, None].copy())[:, 0]
+    points = Frame(domain, domain.start, domain.sigma).positions(steps[:, None].copy())[:, 0]
     assert np.abs(np.diff(points)).max() <= 0.25 * 0.01 + 1e-12
     inside = np.abs(steps) < 1.7
     np.testing.assert_allclose(points[inside], 0.5 + 0.25 * steps[inside])
@@ -234,10 +234,12 @@ def test_a_killed_search_resumes_without_repeating_a_finished_call(cli):
     process.kill()
     process.wait()
     time.sleep(0.2)
-    finished = len(table())
+    record = Path("search/.evaluations.jsonl")
+    finished = record.read_text().count("\n")
     Path("calls.txt").write_text("")
-    with Path("search/evaluations.csv").open("a") as file:
-        file.write("199,0.0,0.0")  # torn by the kill
+    with Path("search/evaluations.csv").open("a") as rows, record.open("a") as lines:
+        rows.write("199,0.0,0.0")  # both torn by the kill
+        lines.write('{"evaluation":199,"value":0.0')
     resumed = json.loads(cli(*words)[1])
     assert len(Path("calls.txt").read_text().splitlines()) == 200 - finished
     assert sorted(int(row["evaluation"]) for row in table()) == list(range(200))

@@ -7,7 +7,7 @@ from genegate.errors import Error, InputError, RunError
 
 if TYPE_CHECKING:
     from genegate.collect.episodes import Evaluation
-    from genegate.evolution.ranges import Int, Log
+    from genegate.evolution.ranges import Choice, Int, Log
     from genegate.evolution.strategy import Strategy
     from genegate.jobs.compare import Comparison, compare
     from genegate.jobs.evaluate import evaluate, load
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Choice",
     "Comparison",
     "Error",
     "Evaluation",
@@ -47,7 +48,7 @@ __all__ = [
 
 # Imported on first use, so that `genegate --help` and worker processes start quickly.
 _NAMES_IN = {
-    "evolution.ranges": ("Int", "Log"),
+    "evolution.ranges": ("Choice", "Int", "Log"),
     "evolution.strategy": ("Strategy",),
     "jobs.compare": ("Comparison", "compare"),
     "jobs.report": ("report",),

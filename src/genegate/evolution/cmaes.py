@@ -19,10 +19,10 @@ MOST_DIMENSIONS_FOR_FULL_COVARIANCE = 1000
 _LARGEST_GROWTH = 512
 _MOST_VALUES_IN_A_GENERATION = 2**24
 _GENERATIONS_BETWEEN_STOP_CHECKS = 5  # a check costs a fifth of a small generation
-_LAZINESS = 5  # times pycma's wait between decompositions, which are most of its time
-_ROUNDING = 2**-46
-_HOPELESS = 1e-3
-_WIDENING, _WIDEST = 1.3, 1000
+_LAZINESS = 5  # multiplies pycma's wait between eigendecompositions, which take most of its time
+_ROUNDING = 2**-46  # losses that differ by this share of their size are equal
+_HOPELESS = 1e-3  # a run ends once its losses vary by this share of its gap to an earlier run
+_WIDENING, _WIDEST = 1.3, 1000  # sigma's growth after a generation of ties, and its limit
 
 _OPTIONS = {
     "verbose": -10,  # also keeps it from obeying a cma_signals.in in the working folder
@@ -38,6 +38,7 @@ _OPTIONS = {
 # On a function with one basin these save a tenth to a third of the evaluations. Restarts, which
 # are for the other functions, do without them.
 BOLD_OPTIONS = {"CMA_mirrors": True, "CMA_rankone": 1.5, "CMA_rankmu": 1.5}
+_LEAST_BOLD_POPULATION = 4  # with one parent, pycma refuses their learning rates
 
 
 def _pycma() -> Any:
@@ -112,8 +113,9 @@ class CMAES(Strategy):
 
     def _begin_run(self, centre: np.ndarray) -> None:
         options = self._options | {"popsize": self._population}
-        if self._noisy:
-            # pycma's other rule, its choice in many dimensions, trusts just two scores.
+        if self._noisy or self._population < _LEAST_BOLD_POPULATION:
+            # pycma's other rule, its choice in many dimensions, takes up two candidates and
+            # trusts their scores alone.
             options["AdaptSigma"] = _pycma().sigma_adaptation.CMAAdaptSigmaCSA
         elif not self.restarts:
             options |= BOLD_OPTIONS
@@ -121,6 +123,8 @@ class CMAES(Strategy):
             self._run = _pycma().CMAEvolutionStrategy(
                 self._padded(centre), self._first_sigma, options
             )
+        # This check only warns, and from 300 dimensions it draws from NumPy's global generator.
+        self._run.adapt_sigma.check_consistency = lambda run: None
         if not (self._noisy or options["CMA_diagonal"]):
             self._run.sm.lazy_update_gap *= _LAZINESS
         window = 10 + math.ceil(30 * len(centre) / self._population)  # pycma's own

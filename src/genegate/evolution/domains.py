@@ -1,58 +1,50 @@
 """Where a function may be evaluated.
 
-A strategy searches all of space, from the origin, with a sigma of 1. A domain stretches its
-candidates into the function's units, and folds them inside the bounds.
+A strategy searches all of space, from the origin, with a sigma of 1. A frame stretches its
+candidates into positions, and folds those inside the bounds. A domain turns positions into points,
+which hold a number for each of the function's variables, and points into the function's argument.
 """
 
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from genegate.errors import InputError
-from genegate.evolution.ranges import Int, checked_range
+from genegate.evolution.ranges import checked_parameter
+from genegate.evolution.vectors import checked_bounds, checked_sigma, checked_start
 
-MAX_DIMENSIONS = 10_000_000
-_UNBOUNDED_SIGMA = 0.5
+UNBOUNDED_SIGMA = 0.5
 _SHARE_OF_RANGE = 0.25
 _WIDEST_SHARE_OF_RANGE = 1 / 3  # any wider, and folded samples are uniform
-_LEAST_INTEGER_SIGMA = 0.2  # so that neighbouring integers are still tried
 
 
 class Domain:
     """Vectors between `low` and `high`, either of which may be infinite."""
 
     def __init__(
-        self, start: np.ndarray, sigma: np.ndarray, low: np.ndarray, high: np.ndarray
+        self,
+        start: np.ndarray,
+        sigma: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        sigma_given: bool,
     ) -> None:
         self.start, self.low, self.high = start, low, high
-        self.sigma = np.minimum(sigma, (high - low) * _WIDEST_SHARE_OF_RANGE)
-        self.least_sigma: np.ndarray | None = None  # both in the strategy's units
-        self.most_sigma: np.ndarray | None = None
-        self._bounded = np.flatnonzero((np.isfinite(low) | np.isfinite(high)) & (low < high))
-        self._origin = start.copy()
-        if len(at := self._bounded):
-            self._fold = _Fold(low[at], high[at], self.sigma[at])
-            self._origin[at] = self._fold.inverse(start[at])
-            self.most_sigma = np.full(len(start), np.inf)
-            self.most_sigma[at] = (high - low)[at] * _WIDEST_SHARE_OF_RANGE / self.sigma[at]
+        self.sigma = np.minimum(sigma, _width(low, high) * _WIDEST_SHARE_OF_RANGE)
+        self.sigma_given = sigma_given
+        self.least_sigma = np.zeros(len(start))
+        self.anchor = start  # near which the minimum probably is, if the bounds say nothing
+        self.point_sigma = self.sigma  # the scale of a point's numbers
 
-    @property
-    def names(self) -> list[str]:
-        return [f"x{index}" for index in range(len(self.start))]
+    def points(self, positions: np.ndarray) -> np.ndarray:
+        """The points [rows, variables] at `positions` [rows, axes]."""
+        return positions
 
-    def points(self, candidates: np.ndarray) -> np.ndarray:
-        """Turn `candidates` [rows, dimensions], in place, into points to evaluate."""
-        candidates *= self.sigma
-        candidates += self._origin
-        if len(self._bounded) == len(self.start):
-            return self._fold(candidates)
-        if len(self._bounded):
-            candidates[:, self._bounded] = self._fold(candidates[:, self._bounded])
-        return candidates
-
-    def argument(self, points: np.ndarray) -> Any:
-        """A point, or a row of points, as the function takes it."""
+    @staticmethod
+    def argument(points: np.ndarray) -> Any:
+        """A point, or rows of points, as the function takes it."""
         return points.copy()
 
     def describe(self) -> dict[str, Any]:
@@ -62,6 +54,95 @@ class Domain:
             name: array[0].item() if name != "x0" and (array == array[0]).all() else array.tolist()
             for name, array in arrays.items()
         }
+
+
+class NamedDomain(Domain):
+    """Named parameters. The search starts in the middle, and sigma is a share of each range."""
+
+    def __init__(self, given: Mapping[str, Any], sigma: Any) -> None:
+        if not given:
+            raise InputError("the parameters are empty: name at least one")
+        self.parameters = {name: checked_parameter(name, each) for name, each in given.items()}
+        parameters = self.parameters.values()
+        counts = [len(each.axes()) for each in parameters]
+        self._axes = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+        low, high = np.array([axis for each in parameters for axis in each.axes()], float).T
+        share = checked_sigma(_SHARE_OF_RANGE if sigma is None else sigma, len(counts))
+        # In halves, as the width itself may be past the largest float.
+        spread = np.minimum(share, _WIDEST_SHARE_OF_RANGE).repeat(counts) * (high / 2 - low / 2) * 2
+        super().__init__(low / 2 + high / 2, spread, low, high, sigma is not None)
+        self.least_sigma = np.repeat([each.LEAST_SIGMA for each in parameters], counts)
+        self.anchor = np.clip(0, low, high)
+        self.point_sigma = self.sigma[[axes.start for axes in self._axes]]
+
+    def points(self, positions: np.ndarray) -> np.ndarray:
+        points = np.empty((len(positions), len(self.parameters)))
+        for column, each, axes in zip(points.T, self.parameters.values(), self._axes, strict=True):
+            column[:] = each.values(positions[:, axes])
+        return points
+
+    def argument(self, points: np.ndarray) -> dict[str, Any]:  # type: ignore[override]
+        named = self.parameters.items()
+        if points.ndim == 1:
+            values = zip(named, points.tolist(), strict=True)
+            return {name: each.argument(value) for (name, each), value in values}
+        columns = zip(named, points.T, strict=True)
+        return {name: each.arguments(column) for (name, each), column in columns}
+
+    def describe(self) -> dict[str, Any]:
+        parameters = {name: each.describe() for name, each in self.parameters.items()}
+        return {"sigma": self.sigma.tolist(), "parameters": parameters}
+
+
+def domain_of(x0: Any, sigma: Any, bounds: Any) -> Domain:
+    if isinstance(x0, Mapping):
+        if bounds is not None:
+            raise InputError("bounds are for a vector; named parameters carry their own")
+        return NamedDomain(x0, sigma)
+    start = checked_start(x0)
+    low, high = checked_bounds(bounds, start)
+    if sigma is not None:
+        return Domain(start, checked_sigma(sigma, len(start)), low, high, sigma_given=True)
+    width = _width(low, high)
+    spread = np.where(np.isfinite(width), width * _SHARE_OF_RANGE, UNBOUNDED_SIGMA)
+    return Domain(start, spread, low, high, sigma_given=False)
+
+
+@np.errstate(over="ignore")
+def _width(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    width: np.ndarray = high - low
+    return width
+
+
+class Frame:
+    """Puts a strategy's origin at `start`, and stretches its unit to `sigma`."""
+
+    @np.errstate(over="ignore")
+    def __init__(self, domain: Domain, start: np.ndarray, sigma: np.ndarray) -> None:
+        low, high = domain.low, domain.high
+        self.sigma = sigma
+        self.least_sigma: np.ndarray | None = None  # both in the strategy's units
+        self.most_sigma: np.ndarray | None = None
+        self._bounded = np.flatnonzero((np.isfinite(low) | np.isfinite(high)) & (low < high))
+        self._origin = start.copy()
+        if len(at := self._bounded):
+            self._fold = _Fold(low[at], high[at], sigma[at])
+            self._origin[at] = self._fold.inverse(start[at])
+            self.most_sigma = np.full(len(start), np.inf)
+            self.most_sigma[at] = (high - low)[at] * _WIDEST_SHARE_OF_RANGE / sigma[at]
+        if len(at := np.flatnonzero(domain.least_sigma)):
+            self.least_sigma = np.zeros(len(start))
+            self.least_sigma[at] = domain.least_sigma[at] / sigma[at]
+
+    def positions(self, candidates: np.ndarray) -> np.ndarray:
+        """Turn `candidates` [rows, axes], in place, into positions inside the bounds."""
+        candidates *= self.sigma
+        candidates += self._origin
+        if len(self._bounded) == len(self._origin):
+            return self._fold(candidates)
+        if len(self._bounded):
+            candidates[:, self._bounded] = self._fold(candidates[:, self._bounded])
+        return candidates
 
 
 class _Fold:
@@ -82,6 +163,7 @@ class _Fold:
             y[near] = self._fold(y[near], np.nonzero(near)[1])
         return y
 
+    @np.errstate(over="ignore")  # a width past the largest float works as an infinite one
     def _fold(self, y: np.ndarray, at: np.ndarray) -> np.ndarray:
         low, high, margin = self._low[at], self._high[at], self._margin[at]
         below = y < self._inner_low[at]
@@ -104,102 +186,3 @@ class _Fold:
             near = inset < margin
             y[near] = mirror[near] + sign * 2 * margin[near] * np.sqrt(inset[near] / margin[near])
         return y
-
-
-class NamedDomain(Domain):
-    """Named parameters. The search starts in the middle, and sigma is a share of each range."""
-
-    def __init__(self, ranges: Mapping[str, Any], sigma: Any) -> None:
-        if not ranges:
-            raise InputError("the parameters are empty: name at least one")
-        self._ranges = {name: checked_range(name, given) for name, given in ranges.items()}
-        low, high = np.array([each.axis() for each in self._ranges.values()], float).T
-        share = _sigma(_SHARE_OF_RANGE if sigma is None else sigma, len(low))
-        super().__init__(low / 2 + high / 2, share * (high - low), low, high)
-        whole = np.array([isinstance(each, Int) for each in self._ranges.values()])
-        if whole.any():
-            self.least_sigma = np.zeros(len(low))
-            self.least_sigma[whole] = _LEAST_INTEGER_SIGMA / self.sigma[whole]
-        self._types = [int if is_whole else float for is_whole in whole]
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._ranges)
-
-    def points(self, candidates: np.ndarray) -> np.ndarray:
-        positions = super().points(candidates)
-        for column, each in zip(positions.T, self._ranges.values(), strict=True):
-            column[:] = each.values(column)
-        return positions
-
-    def argument(self, points: np.ndarray) -> dict[str, Any]:
-        if points.ndim == 1:
-            named = zip(self._ranges, self._types, points.tolist(), strict=True)
-            return {name: kind(value) for name, kind, value in named}
-        columns = zip(self._ranges, self._types, points.T, strict=True)
-        return {name: column.astype(kind) for name, kind, column in columns}
-
-    def describe(self) -> dict[str, Any]:
-        ranges = {
-            name: [type(each).__name__.lower(), float(each.low), float(each.high)]
-            for name, each in self._ranges.items()
-        }
-        return {"sigma": self.sigma.tolist(), "parameters": ranges}
-
-
-def domain_of(x0: Any, sigma: Any, bounds: Any) -> Domain:
-    if isinstance(x0, Mapping):
-        if bounds is not None:
-            raise InputError("bounds are for a vector; named parameters carry their own")
-        return NamedDomain(x0, sigma)
-    start = checked_start(x0)
-    if bounds is None:
-        bounds = None, None
-    if not (hasattr(bounds, "__len__") and len(bounds) == 2):
-        raise InputError("bounds must be one pair, (low, high), of numbers or of vectors")
-    low = _vector("the lower bound", -np.inf if bounds[0] is None else bounds[0], len(start))
-    high = _vector("the upper bound", np.inf if bounds[1] is None else bounds[1], len(start))
-    for at in np.flatnonzero(low > high)[:1]:
-        raise InputError(f"bounds are reversed at index {at}: {low[at]} is above {high[at]}")
-    for at in np.flatnonzero((start < low) | (start > high))[:1]:
-        raise InputError(
-            f"x0[{at}] is {start[at]}, outside its bounds of {low[at]} to {high[at]}; "
-            "bounds are (all lows, all highs)"
-        )
-    if sigma is None:
-        width = high - low
-        spread = np.where(np.isfinite(width), width * _SHARE_OF_RANGE, _UNBOUNDED_SIGMA)
-        return Domain(start, spread, low, high)
-    return Domain(start, _sigma(sigma, len(start)), low, high)
-
-
-def checked_start(x0: Any) -> np.ndarray:
-    start = np.atleast_1d(_numbers("x0", x0))
-    if start.size == 0:
-        raise InputError("x0 is empty: it needs at least one number")
-    if start.ndim != 1 or len(start) > MAX_DIMENSIONS:
-        raise InputError(f"x0 must be a vector of at most {MAX_DIMENSIONS:,}, not {start.shape}")
-    for at in np.flatnonzero(~np.isfinite(start))[:1]:
-        raise InputError(f"x0 must be finite, and x0[{at}] is {start[at]}")
-    return start
-
-
-def _numbers(name: str, given: Any) -> np.ndarray:
-    try:
-        return np.array(given, dtype=np.float64)
-    except (TypeError, ValueError) as cause:
-        raise InputError(f"{name} must be numbers ({cause})") from None
-
-
-def _vector(name: str, given: Any, size: int) -> np.ndarray:
-    values = _numbers(name, given)
-    if values.shape not in ((), (1,), (size,)) or np.isnan(values).any():
-        raise InputError(f"{name} must be one number or {size} of them, none NaN")
-    return np.broadcast_to(values, size)
-
-
-def _sigma(given: Any, size: int) -> np.ndarray:
-    sigma = _vector("sigma", given, size)
-    if not ((sigma > 0) & np.isfinite(sigma)).all():
-        raise InputError("sigma must be positive and finite")
-    return sigma

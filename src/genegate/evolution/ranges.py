@@ -1,21 +1,26 @@
-"""The ranges of named parameters, each with the axis along which it is searched."""
+"""What a named parameter may be, and the axes along which it is searched."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from genegate.errors import InputError
 
+Axis = tuple[float, float]
+
 
 @dataclass(frozen=True)
 class Range:
-    """Any number from `low` to `high`. A plain pair means the same."""
+    """Any number from `low` to `high`. A tuple of the two means the same."""
 
     low: float
     high: float
+    LEAST_SIGMA: ClassVar[float] = 0.0  # on its axis
 
     def problem(self) -> str | None:
         ends = self.low, self.high
@@ -23,12 +28,23 @@ class Range:
             return "its ends must be finite numbers"
         return "its bounds are reversed" if self.low > self.high else None
 
-    def axis(self) -> tuple[float, float]:
-        return self.low, self.high
+    def axes(self) -> list[Axis]:
+        return [(self.low, self.high)]
 
     def values(self, positions: np.ndarray) -> np.ndarray:
-        """The parameter's values at `positions` on its axis."""
-        return positions
+        """The parameter's values [rows] at `positions` [rows, axes]."""
+        return positions[:, 0]
+
+    def argument(self, value: float) -> Any:
+        """One of `values`, as the function takes it."""
+        return value
+
+    def arguments(self, values: np.ndarray) -> np.ndarray:
+        """`values`, as a vectorised function takes them."""
+        return values.copy()
+
+    def describe(self) -> list[Any]:
+        return [type(self).__name__.lower(), float(self.low), float(self.high)]
 
 
 class Log(Range):
@@ -37,16 +53,18 @@ class Log(Range):
     def problem(self) -> str | None:
         return super().problem() or (None if self.low > 0 else "its ends must be positive")
 
-    def axis(self) -> tuple[float, float]:
-        return math.log(self.low), math.log(self.high)
+    def axes(self) -> list[Axis]:
+        return [(math.log(self.low), math.log(self.high))]
 
     def values(self, positions: np.ndarray) -> np.ndarray:
-        values: np.ndarray = np.exp(positions).clip(self.low, self.high)
+        values: np.ndarray = np.exp(positions[:, 0]).clip(self.low, self.high)
         return values
 
 
 class Int(Range):
     """A whole number from `low` to `high`, both included."""
+
+    LEAST_SIGMA = 0.2  # so that neighbouring integers are still tried
 
     def problem(self) -> str | None:
         if problem := super().problem():
@@ -54,21 +72,90 @@ class Int(Range):
         whole = all(end == int(end) and abs(end) < 2**52 for end in (self.low, self.high))
         return None if whole else "its ends must be whole numbers below 2**52"
 
-    def axis(self) -> tuple[float, float]:
-        return self.low - 0.5, self.high + 0.5  # so that the ends are as likely as the rest
+    def axes(self) -> list[Axis]:
+        return [(self.low - 0.5, self.high + 0.5)]  # so that the ends are as likely as the rest
 
     def values(self, positions: np.ndarray) -> np.ndarray:
-        values: np.ndarray = np.rint(positions).clip(self.low, self.high)
+        values: np.ndarray = np.rint(positions[:, 0]).clip(self.low, self.high)
         return values
 
+    def argument(self, value: float) -> int:
+        return int(value)
 
-def checked_range(name: Any, given: Any) -> Range:
+    def arguments(self, values: np.ndarray) -> np.ndarray:
+        return values.astype(int)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of `options`, which have no order and may be any objects."""
+
+    options: Sequence[Any]
+    LEAST_SIGMA: ClassVar[float] = 0.25  # so that the other options are still tried
+
+    def __post_init__(self) -> None:
+        options: Any = self.options
+        # A set's order, and so a seed's result, would change from one process to the next.
+        if isinstance(options, str | bytes) or not isinstance(options, Sequence | np.ndarray):
+            raise InputError(f"Choice takes a list, as in Choice(['steel', 'oak']): {options!r}")
+        if not len(options):
+            raise InputError("Choice needs at least one option")
+        object.__setattr__(self, "options", tuple(options))
+
+    def axes(self) -> list[Axis]:
+        """An axis for each option. On a shared one, only neighbours in the list would be tried."""
+        return [(0, 1)] * len(self.options)
+
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        """The index of the option that is furthest along its axis."""
+        indices: np.ndarray = positions.argmax(axis=1)
+        return indices
+
+    def argument(self, value: float) -> Any:
+        return self.options[int(value)]
+
+    def arguments(self, values: np.ndarray) -> np.ndarray:
+        options = np.fromiter(self.options, object)
+        for kind in (str, Real):
+            if all(isinstance(option, kind) for option in self.options):
+                options = np.array(self.options)
+        chosen: np.ndarray = options[values.astype(int)]
+        return chosen
+
+    def describe(self) -> list[Any]:
+        return ["choice", *(str(storable(option)) for option in self.options)]
+
+
+Parameter = Range | Choice
+
+
+def storable(option: Any) -> str | float | None:
+    """An option as JSON can hold it: itself, or a name that is the same in every process."""
+    if isinstance(option, np.generic):
+        option = option.item()
+    if option is None or (isinstance(option, int | float) and abs(option) < math.inf):
+        return option
+    if not isinstance(option, str):
+        option = getattr(option, "__name__", None) or re.sub(r" at 0x\w+", "", repr(option))
+    return str(option).encode(errors="backslashreplace").decode()
+
+
+def checked_parameter(name: Any, given: Any) -> Parameter:
     if not (isinstance(name, str) and name.isidentifier()):
         raise InputError(f"the parameter name {name!r} is not a Python identifier")
-    if isinstance(given, tuple | list) and len(given) == 2:
+    if isinstance(given, Choice):
+        return given
+    if isinstance(given, list) and len(given) == 2:
+        raise InputError(
+            f"{name} is a list, which could mean two things: write {tuple(given)!r} for the "
+            f"range between them, or genegate.Choice({given!r}) for one or the other"
+        )
+    if isinstance(given, tuple) and len(given) == 2:
         given = Range(*given)
     if not isinstance(given, Range):
-        raise InputError(f"{name} needs (low, high), Log(low, high) or Int(low, high): {given!r}")
+        raise InputError(
+            f"{name} needs (low, high), Log(low, high), Int(low, high) or Choice([...]): {given!r}"
+        )
     if problem := given.problem():
         raise InputError(f"{name} cannot range from {given.low!r} to {given.high!r}: {problem}")
     return given

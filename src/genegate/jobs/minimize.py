@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,19 @@ from numpy.typing import ArrayLike
 
 from genegate import usercode
 from genegate.errors import InputError, RunError
-from genegate.evolution.domains import checked_start, domain_of
+from genegate.evolution.domains import Domain, Frame, domain_of
+from genegate.evolution.ranges import Choice, storable
+from genegate.evolution.rescaling import RescalingStrategy
 from genegate.evolution.strategies import build_strategy
 from genegate.evolution.strategy import Strategy
+from genegate.evolution.vectors import checked_start
+from genegate.fingerprints import Reference, fingerprint
 from genegate.jobs.search import Search
 from genegate.objectives.calls import FunctionLike, function_name, load_function
 from genegate.objectives.evaluators import Evaluator, InlineEvaluator, WorkerEvaluator
 from genegate.reporting.progress import SearchStatus, progress_view
-from genegate.runs.evaluations import EvaluationTable
 from genegate.runs.metrics import Record
+from genegate.runs.search_folder import SearchFolder
 from genegate.settings.algorithms import DEFAULT_STRATEGY, MINIMIZE, STRATEGY
 from genegate.settings.jobs import MinimizeSettings
 from genegate.settings.strategies import HeuristicESSettings, StrategySettings
@@ -47,7 +52,7 @@ def minimize(
     algo: str = DEFAULT_STRATEGY,
     *,
     sigma: ArrayLike | None = None,
-    bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    bounds: Any = None,
     out: str | PathLike[str] | None = None,
     ray: str | None = None,
     progress: bool | Callable[[Record], None] = False,
@@ -57,11 +62,13 @@ def minimize(
 
     Args:
         f: A function of a vector or of keywords, or its name as `file.py:function`.
-        x0: The vector to start from, or named parameters: each `(low, high)`, `Log` or `Int`.
+        x0: The vector to start from, or named parameters: each a tuple `(low, high)`, a `Log`,
+            an `Int` or a `Choice`.
         algo: The strategy's name.
         sigma: The first standard deviation, in x's units; for named parameters, as a share of
             each range. By default a quarter of the range, or 0.5 without one.
-        bounds: `(low, high)`: numbers, vectors or None.
+        bounds: `(low, high)`, each a number, a vector or None; a `(low, high)` for each
+            variable; or a `scipy.optimize.Bounds`.
         out: A folder for the table of every evaluation. The same call resumes from it.
         ray: A Ray cluster to call `f` on: `HOST:PORT`, `auto` or `local`.
         progress: True shows progress on standard error. A function is given a record for each
@@ -74,38 +81,37 @@ def minimize(
     assert isinstance(checked, MinimizeSettings)
     assert isinstance(checked, StrategySettings)
     domain = domain_of(x0, sigma, bounds)
-    searcher = build_strategy(
-        checked,
-        np.zeros(len(domain.start)),
-        1.0,
-        checked.seed,
-        budget=checked.budget,
-        least_sigma=domain.least_sigma,
-        most_sigma=domain.most_sigma,
-    )
+    build = partial(_strategy_in_frame, checked)
     assert isinstance(checked, MinimizeSettings)
     with ExitStack() as stack:
         backend = stack.enter_context(backend_at(ray))
         if backend.remote and checked.workers is None:
             checked = checked.model_copy(update={"workers": backend.cores()})
-        evaluator = stack.enter_context(closing(_evaluator(f, checked, backend)))
-        table = None
+        evaluator = stack.enter_context(closing(_evaluator(f, domain, checked, backend)))
+        folder = None
         if out is not None:
-            config = {"function": function_name(f), "algo": algo}
+            config = {
+                "function": function_name(f),
+                "fingerprint": _fingerprint(f, x0),
+                "algo": algo,
+            }
             config |= checked.stored() | domain.describe()
-            folder = Path(out).expanduser()
-            table = stack.enter_context(closing(EvaluationTable(folder, config, domain.names)))
+            folder = stack.enter_context(closing(SearchFolder(Path(out).expanduser(), config)))
+        # Those evaluations were chosen without rescaling, and must be asked for again.
+        fixed_for = folder.imported_extent if folder else 0
+        searcher = RescalingStrategy(domain, build, checked.seed, checked.budget, fixed_for)
+        if folder and not folder.extent:  # there is nothing to replay, and so nothing to refuse
+            folder.begin_writing()
         listen = progress if callable(progress) else None
         if progress is True:
             title = f"{algo} on {function_name(f)}, seed {checked.seed}"
             status = SearchStatus(checked.budget, checked.time_limit)
             listen = stack.enter_context(progress_view(title, status))
-        search = Search(searcher, domain, evaluator, table, checked, started)
-        search.run(listen)
+        search = Search(searcher, domain, evaluator, folder, checked, started, listen)
+        search.run()
         found = _result(search, checked)
-        if table is not None:
-            x = found.x if isinstance(found.x, dict) else found.x.tolist()
-            table.finish({"score": found.fun, "x": x, "evaluations": found.nfev})
+        if folder is not None:
+            folder.finish({"score": found.fun, "x": _stored(found.x), "evaluations": found.nfev})
     return found
 
 
@@ -136,17 +142,46 @@ def strategy(
     return build_strategy(checked, checked_start(x0), noisy=noisy, **values)
 
 
-def _evaluator(f: FunctionLike, settings: MinimizeSettings, backend: Backend) -> Evaluator:
+def _strategy_in_frame(
+    settings: StrategySettings, frame: Frame, seed: int, budget: int
+) -> Strategy:
+    return build_strategy(
+        settings,
+        np.zeros(len(frame.sigma)),
+        1.0,
+        seed,
+        budget=budget,
+        least_sigma=frame.least_sigma,
+        most_sigma=frame.most_sigma,
+    )
+
+
+def _fingerprint(f: FunctionLike, x0: Any) -> str:
+    """Of the function, and of the options of each `Choice`, which a config can only name."""
+    parameters = x0.values() if isinstance(x0, Mapping) else ()
+    options = [each.options for each in parameters if isinstance(each, Choice)]
+    return fingerprint(Reference(f) if isinstance(f, str) else f, options)
+
+
+def _stored(x: Any) -> Any:
+    if isinstance(x, dict):
+        return {name: storable(value) for name, value in x.items()}
+    return x.tolist()
+
+
+def _evaluator(
+    f: FunctionLike, domain: Domain, settings: MinimizeSettings, backend: Backend
+) -> Evaluator:
     workers = settings.workers or 1
     if isinstance(f, str):
-        # It can share nothing with the caller, so it loses nothing by running apart, where it
-        # cannot take the search down with it.
+        # A function given by name shares no state with the caller, so it always runs in a
+        # worker, where its crash cannot end the search.
         f = usercode.absolute(f)
     elif workers == 1 and settings.timeout is None and not backend.remote:
-        return InlineEvaluator(f)
+        return InlineEvaluator(f, domain.argument)
     if backend.remote or not isinstance(f, str):
         load_function(f)  # checks it, and shows which files the nodes need
-    return WorkerEvaluator(f, workers, settings.timeout, backend)
+    return WorkerEvaluator(f, domain.argument, workers, settings.timeout, backend)
 
 
 def _result(search: Search, settings: MinimizeSettings) -> Minimum:

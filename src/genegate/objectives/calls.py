@@ -1,5 +1,6 @@
 """One call of a user's function, wherever it runs."""
 
+import inspect
 import math
 import reprlib
 import time
@@ -12,12 +13,16 @@ from genegate import usercode
 from genegate.errors import InputError, RunError, unknown_name
 
 FunctionLike = str | Callable[..., Any]
+ToArgument = Callable[[np.ndarray], Any]  # from points to what the function takes
 
 
 class Call(NamedTuple):
     indices: Sequence[int]  # the evaluations that it makes
-    argument: Any
-    rows: int | None  # how many points `argument` holds, if the function is vectorised
+    points: np.ndarray  # one point, or rows of them if the function is vectorised
+
+    @property
+    def rows(self) -> int | None:
+        return len(self.points) if self.points.ndim == 2 else None
 
 
 class Outcome(NamedTuple):
@@ -49,21 +54,28 @@ def load_function(function: FunctionLike) -> Callable[..., Any]:
 
 
 class Caller:
-    """Turns what a function raises into failures. A wrong kind of result is an `InputError`."""
+    """Turns what a function raises into failures.
 
-    def __init__(self, function: FunctionLike) -> None:
-        self._function = load_function(function)
+    Wrong arguments or a wrong kind of result would fail every call, and are an `InputError`.
+    """
+
+    def __init__(self, function: FunctionLike, to_argument: ToArgument) -> None:
+        self._function, self._to_argument = load_function(function), to_argument
 
     def ready(self) -> None:
         pass
 
     def perform(self, call: Call) -> list[Outcome]:
-        (_, argument, rows), function, started = call, self._function, time.perf_counter()
+        function, argument, rows = self._function, self._to_argument(call.points), call.rows
+        started = time.perf_counter()
         try:
             result = function(**argument) if type(argument) is dict else function(argument)
         except (Exception, SystemExit) as cause:
-            failure = RunError.caused_by(cause, "the function")
-            return failed(failure, time.perf_counter() - started, rows)
+            seconds = time.perf_counter() - started
+            # A decorator may supply arguments, so a signature alone proves nothing.
+            if isinstance(cause, TypeError) and "argument" in str(cause):
+                _check_signature(function, argument, cause)
+            return failed(_printable(RunError.caused_by(cause, "the function")), seconds, rows)
         seconds = time.perf_counter() - started
         if rows is None:
             return [
@@ -78,6 +90,28 @@ class Caller:
 def failed(failure: RunError, seconds: float, rows: int | None) -> list[Outcome]:
     rows = rows or 1
     return [Outcome(math.nan, seconds / rows, failure)] * rows
+
+
+def _check_signature(function: Callable[..., Any], argument: Any, cause: TypeError) -> None:
+    named = type(argument) is dict
+    try:
+        signature = inspect.signature(function)
+        signature.bind(**argument) if named else signature.bind(argument)
+    except ValueError:  # a function written in C may have no signature
+        return
+    except TypeError:
+        given = f"the keywords {', '.join(argument)}" if named else "one vector"
+        raise InputError(f"the function cannot be called with {given}: {cause}") from None
+
+
+def _printable(failure: RunError) -> RunError:
+    """Without lone surrogates, which an undecodable file name brings and UTF-8 cannot hold."""
+    message, *notes = (
+        text.encode(errors="backslashreplace").decode()
+        for text in (str(failure), *failure.__notes__)
+    )
+    failure.args, failure.__notes__ = (message,), notes
+    return failure
 
 
 def _outcome(value: float, seconds: float) -> Outcome:
@@ -96,7 +130,10 @@ def _numbers(result: Any, count: int) -> list[float]:
             return [float(result)]  # an int, a Fraction, a tensor
         values = np.asarray(result)
         if values.dtype.kind in "biuf" and values.size == count:
-            numbers: list[float] = values.astype(np.float64).ravel().tolist()
+            values = values.astype(np.float64)
+            if isinstance(result, np.ma.MaskedArray):  # what lies under a mask is no value
+                values[np.ma.getmaskarray(result)] = math.nan
+            numbers: list[float] = values.ravel().tolist()
             return numbers
     except (TypeError, ValueError, OverflowError):
         pass

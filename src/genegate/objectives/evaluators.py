@@ -6,7 +6,7 @@ from functools import partial
 from typing import Protocol
 
 from genegate.errors import RunError
-from genegate.objectives.calls import Call, Caller, FunctionLike, Outcome, failed
+from genegate.objectives.calls import Call, Caller, FunctionLike, Outcome, ToArgument, failed
 from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.dispatcher import Dispatcher
 
@@ -21,8 +21,8 @@ class Evaluator(Protocol):
 
 
 class InlineEvaluator:
-    def __init__(self, function: FunctionLike) -> None:
-        self._perform = Caller(function).perform
+    def __init__(self, function: FunctionLike, to_argument: ToArgument) -> None:
+        self._perform = Caller(function, to_argument).perform
 
     def run(self, calls: Iterator[Call], deadline: float) -> Results:
         for call in calls:
@@ -34,9 +34,18 @@ class InlineEvaluator:
 
 class WorkerEvaluator:
     def __init__(
-        self, function: FunctionLike, workers: int, timeout: float | None, backend: Backend
+        self,
+        function: FunctionLike,
+        to_argument: ToArgument,
+        workers: int,
+        timeout: float | None,
+        backend: Backend,
     ) -> None:
-        build = partial(_Guard, function, timeout) if backend.remote else partial(Caller, function)
+        build = (
+            partial(_Guard, function, to_argument, timeout)
+            if backend.remote
+            else partial(Caller, function, to_argument)
+        )
         own_timeout = None if backend.remote else timeout
         self._dispatcher = Dispatcher(build, workers, "the function", backend, own_timeout)
         self.close = self._dispatcher.close
@@ -56,8 +65,10 @@ class _Guard(WorkerEvaluator):
     not mistaken for a lost node and made again.
     """
 
-    def __init__(self, function: FunctionLike, timeout: float | None) -> None:
-        super().__init__(function, 1, timeout, LOCAL)
+    def __init__(
+        self, function: FunctionLike, to_argument: ToArgument, timeout: float | None
+    ) -> None:
+        super().__init__(function, to_argument, 1, timeout, LOCAL)
 
     def ready(self) -> None:
         pass

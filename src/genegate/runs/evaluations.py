@@ -1,120 +1,121 @@
-"""A search's folder: its settings, and a table of every evaluation from which it resumes."""
+"""One evaluation of a search: as a line of the record that resuming reads, and as a row of CSV."""
 
 import csv
+import io
+import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from genegate.errors import InputError, RunError
 from genegate.objectives.calls import Outcome
-from genegate.runs.files import (
-    EVALUATIONS_FILE,
-    GENERATIONS_FILE,
-    RESULT_FILE,
-    check_unused,
-    claim,
-    drop_unfinished_line,
-    read_config,
-    write_config,
-    write_result,
-    writing_to,
-)
-from genegate.runs.metrics import Record
+from genegate.runs.files import EVALUATIONS_FILE, RESULT_FILE
+from genegate.runs.sheets import text_cell
 
 _COLUMNS = ("evaluation", "value", "seconds", "failure")
-# These decide when a search stops and where it runs, and never which points it tries.
-_FREE_TO_CHANGE = {"format", "versions", "target", "time_limit", "timeout", "workers", "vectorized"}
+_LONGEST_FAILURE = 500
 
 
-class EvaluationTable:
-    """Opens a new search's folder, or that of the same search begun earlier."""
-
-    def __init__(self, folder: Path, config: Mapping[str, Any], names: Sequence[str]) -> None:
-        self._folder, path = folder, folder / EVALUATIONS_FILE
-        self._earlier: dict[int, tuple[np.ndarray, Outcome]] = {}
-        with ExitStack() as stack, writing_to(folder):
-            stack.enter_context(claim(folder))
-            if path.exists():
-                _check_same_search(folder, config)
-                drop_unfinished_line(path)
-                self._earlier = dict(_read_rows(path, len(names)))
-            elif not _is_search(folder):
-                check_unused(folder)
-            write_config(folder, config)
-            self._file = stack.enter_context(path.open("a", newline="", encoding="utf-8"))
-            self._rows = csv.writer(self._file, lineterminator="\n")
-            if self._file.tell() == 0:
-                self._rows.writerow([*_COLUMNS, *names])
-                self._file.flush()
-            # Written afresh, as a resumed search goes through its generations again.
-            path = folder / GENERATIONS_FILE
-            self._summaries = stack.enter_context(path.open("w", 1, "utf-8", newline=""))
-            (folder / RESULT_FILE).unlink(missing_ok=True)
-            self._stack = stack.pop_all()
-
-    def recall(self, index: int, point: np.ndarray, sigma: np.ndarray) -> Outcome | None:
-        """The stored outcome of evaluation `index`, whose stored point replaces `point`."""
-        if index not in self._earlier:
-            return None
-        stored, outcome = self._earlier.pop(index)
-        if not (np.abs(stored - point) <= 1e-6 * (sigma + np.abs(point))).all():
-            raise InputError(
-                f"evaluation {index} in {self._folder} is not the point that this search asks for, "
-                "so the table, the schedule or a library has changed; choose another out"
-            )
-        point[:] = stored
-        return outcome
-
-    def add(self, index: int, point: np.ndarray, outcome: Outcome) -> None:
-        # A failure starts with genegate's own words, so a spreadsheet never takes it for a formula.
-        failure = " ".join(str(outcome.failure).split())[:500] if outcome.failure else ""
-        with writing_to(self._folder):
-            self._rows.writerow(
-                [index, outcome.value, f"{outcome.seconds:.6f}", failure, *point.tolist()]
-            )
-            self._file.flush()
-
-    def add_generation(self, summary: Record) -> None:
-        with writing_to(self._folder):
-            rows = [summary.values()] if self._summaries.tell() else [summary, summary.values()]
-            csv.writer(self._summaries, lineterminator="\n").writerows(rows)
-
-    def finish(self, result: Mapping[str, Any]) -> None:
-        write_result(self._folder, result)
-
-    def close(self) -> None:
-        with writing_to(self._folder):
-            self._stack.close()
+class Evaluation(NamedTuple):
+    number: int
+    point: list[float]
+    outcome: Outcome
+    late: bool = False  # it worked only after the strategy had been told that it failed
+    imported: bool = False  # it was made by version 0.1.0, which never changed a search's scale
 
 
-def _is_search(folder: Path) -> bool:
-    return "function" in (read_config(folder) or {})
+class EvaluationFormat:
+    """Written by hand, as `json` and `csv` would cost more than a cheap function does."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        parameters = config.get("parameters", {})
+        names = list(parameters) or [f"x{index}" for index in range(len(config["x0"]))]
+        self.header = ",".join([*_COLUMNS, *names])
+        self.variables = len(names)
+        self._option_cells = {
+            column: [text_cell(option) for option in options]
+            for column, (kind, *options) in enumerate(parameters.values())
+            if kind == "choice"
+        }
+
+    def lines(self, evaluation: Evaluation) -> tuple[str, str]:
+        """Its line of the record, and its row."""
+        number, point, (value, seconds, failure), late, imported = evaluation
+        cells = list(map(repr, point))
+        x, took, result = ",".join(cells), f"{seconds:.6f}", repr(value)
+        if failure is None:
+            cause, fields = "", f'"value":{result}'
+        else:
+            text = " ".join(str(failure).split())[:_LONGEST_FAILURE].rstrip()
+            cause, fields = text_cell(text), f'"failure":{json.dumps(text)}'
+        fields += ',"late":true' * late + ',"imported":true' * imported
+        in_json = json.dumps(point)[1:-1] if "n" in x else x  # JSON spells inf and nan otherwise
+        line = f'{{"evaluation":{number},{fields},"seconds":{took},"x":[{in_json}]}}'
+        if self._option_cells:
+            for column, options in self._option_cells.items():
+                cells[column] = options[int(point[column])]
+            x = ",".join(cells)
+        return line, f"{number},{result},{took},{cause},{x}"
+
+    def point(self, cells: list[str]) -> list[float]:
+        """The point that a row's last cells show."""
+        options = self._option_cells
+        return [
+            float(options[column].index(text_cell(cell)) if column in options else cell)
+            for column, cell in enumerate(cells)
+        ]
 
 
-def _check_same_search(folder: Path, config: Mapping[str, Any]) -> None:
-    stored = read_config(folder) or {}
-    # A schedule spreads itself over the budget; any other search can be given more.
-    free = _FREE_TO_CHANGE | (set() if "schedule" in config else {"budget"})
-    for name in [*config, *stored]:
-        if name not in free and stored.get(name) != config.get(name):
-            raise InputError(f"{folder} holds a search whose {name} differs; choose another out")
-
-
-def _read_rows(path: Path, dimensions: int) -> Iterator[tuple[int, tuple[np.ndarray, Outcome]]]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        rows = csv.reader(file)
+def read_record(path: Path, variables: int) -> list[Evaluation]:
+    evaluations = []
+    for at, line in enumerate(finished_lines(path), 1):
         try:
-            next(rows, None)
-            for index, value, seconds, failure, *point in filter(any, rows):
-                if len(point) != dimensions or math.isfinite(float(value)) == bool(failure):
-                    raise ValueError("the row does not fit the search")
-                outcome = Outcome(
-                    float(value), float(seconds), RunError(failure) if failure else None
-                )
-                yield int(index), (np.array(point, np.float64), outcome)
-        except (ValueError, csv.Error) as cause:
-            raise InputError(f"cannot resume from {path}, line {rows.line_num}: {cause}") from None
+            entry = json.loads(line)
+            failure = RunError(entry["failure"]) if "failure" in entry else None
+            outcome = Outcome(math.nan if failure else entry["value"], entry["seconds"], failure)
+            if len(entry["x"]) != variables:
+                raise ValueError("its point does not fit the search")
+            flags = "late" in entry, "imported" in entry
+            evaluations.append(Evaluation(entry["evaluation"], entry["x"], outcome, *flags))
+        except (ValueError, KeyError, TypeError) as cause:
+            raise InputError(f"cannot resume from {path}, line {at}: {cause}") from None
+    return evaluations
+
+
+def finished_lines(path: Path) -> list[str]:
+    """The file's lines, less what a killed process had written of its last."""
+    return path.read_bytes().decode(errors="replace").split("\n")[:-1]
+
+
+def import_table(folder: Path, form: EvaluationFormat, imported: bool) -> list[Evaluation]:
+    """The evaluations of a folder that has no record but `evaluations.csv`, as 0.1.0 left it."""
+    path, finished = folder / EVALUATIONS_FILE, (folder / RESULT_FILE).exists()
+    text = path.read_bytes().decode("utf-8-sig", errors="replace")
+    if not finished and "\r" not in text:  # no spreadsheet has saved it, so its end may be torn
+        text = text[: text.rfind("\n") + 1]
+    rows, evaluations = csv.reader(io.StringIO(text, newline=None)), []
+    try:
+        if (header := ",".join(next(rows, [form.header]))) != form.header:
+            raise ValueError(f"its columns are {header[:80]!r}, not {form.header[:80]!r}")
+        for number, value, seconds, failure, *point in filter(any, rows):
+            value = value or "nan"  # a spreadsheet may blank it
+            if len(point) != form.variables or math.isfinite(float(value)) == bool(failure):
+                raise ValueError(f"line {rows.line_num} does not fit the search")
+            outcome = Outcome(float(value), float(seconds), RunError(failure) if failure else None)
+            evaluations.append(Evaluation(int(number), form.point(point), outcome, False, imported))
+        if finished:
+            _check_against_result(evaluations, json.loads((folder / RESULT_FILE).read_bytes()))
+    except (ValueError, KeyError, csv.Error) as cause:
+        raise InputError(
+            f"cannot resume from {path}, which has been changed since it was written: {cause}; "
+            "restore it, or choose another out"
+        ) from None
+    return evaluations
+
+
+def _check_against_result(evaluations: list[Evaluation], result: Mapping[str, Any]) -> None:
+    values = (each.outcome.value for each in evaluations if each.outcome.failure is None)
+    # A spreadsheet keeps 15 digits, which is enough.
+    if not any(math.isclose(value, result["score"], rel_tol=1e-13) for value in values):
+        raise ValueError(f"its best value, {result['score']}, was rounded or removed")
