@@ -9,7 +9,7 @@ import genegate
 PAGE = Path(__file__).with_suffix(".md")
 SECTIONS = {
     "Policies": "train resume Run load Policy evaluate Evaluation export",
-    "Functions": "minimize Minimum Log Int strategy Strategy",
+    "Functions": "minimize Minimum Log Int Choice strategy Strategy",
     "Experiments": "compare Comparison report reproduce",
     "Errors": "Error InputError RunError",
 }

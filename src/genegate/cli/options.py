@@ -4,9 +4,9 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+from genegate.cli.variables import with_variables
 from genegate.envs.arguments import parse_env_args
 from genegate.errors import InputError, unknown_name
-from genegate.evolution.ranges import Int, Log, Range
 from genegate.runs.files import slug, unused_folder
 from genegate.settings.algorithms import DEFAULT_ALGORITHM, MINIMIZE, TRAIN, Catalogue
 from genegate.settings.config import read_toml
@@ -25,7 +25,6 @@ _MINIMIZE_KEYS = {
     "bounds": object,
 }
 _FREE_TO_CHANGE = ("algos", "seeds", "target", "workers", "ray")
-_RANGES = {"": Range, "log": Log, "int": Int}
 
 
 def train_arguments(flags: Options) -> Options:
@@ -52,16 +51,7 @@ def compare_arguments(flags: Options) -> Options:
 
 
 def minimize_arguments(flags: Options) -> Options:
-    options = _with_config(flags, MINIMIZE, _MINIMIZE_KEYS)
-    if ("param" in options) == ("x0" in options):
-        raise InputError("give either --param NAME=LOW:HIGH for each keyword, or --x0 for a vector")
-    if "param" in options:
-        options["x0"] = _named_ranges(options.pop("param"))
-    if isinstance(options.get("bounds"), str):
-        options["bounds"] = [_listed(end) or None for end in options["bounds"].split(":")]
-    return options | {
-        n: _listed(options[n]) for n in ("x0", "sigma") if isinstance(options.get(n), str)
-    }
+    return with_variables(_with_config(flags, MINIMIZE, _MINIMIZE_KEYS))
 
 
 def _with_config(flags: Options, catalogue: Catalogue, keys: dict[str, type]) -> Options:
@@ -83,22 +73,3 @@ def _with_config(flags: Options, catalogue: Catalogue, keys: dict[str, type]) ->
     if "env" in config and flags.get("env", config["env"]) != config["env"]:
         outranked |= {"task", *_TRAIN_TABLES}
     return {name: value for name, value in config.items() if name not in outranked} | flags
-
-
-def _listed(text: str) -> list[str]:
-    return text.strip("[]() ").replace(",", " ").split()
-
-
-def _named_ranges(params: list[Any]) -> dict[str, Range]:
-    ranges = {}
-    for param in map(str, params):
-        name, _, text = (part.strip() for part in param.partition("="))
-        try:
-            low, high, *kind = text.split(":")
-            chosen = _RANGES[":".join(kind).strip().lower()](float(low), float(high))
-        except (ValueError, KeyError):
-            raise InputError(f"--param takes NAME=LOW:HIGH[:log|:int], not {param!r}") from None
-        if name in ranges:
-            raise InputError(f"--param {name} is given twice")
-        ranges[name] = chosen
-    return ranges

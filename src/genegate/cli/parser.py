@@ -77,7 +77,7 @@ def _minimize_flags(parser: _Parser) -> None:
         "--param",
         action="append",
         metavar="NAME=LOW:HIGH[:log|:int]",
-        help="a keyword parameter of the function, and its range",
+        help="a keyword parameter of the function, and its range; or NAME=A,B,C for a choice",
     )
     parser.add_argument("--x0", metavar="X,X,...", help="the start, for a function of a vector")
     parser.add_argument("--bounds", metavar="LOW:HIGH", help="the bounds of that vector")
