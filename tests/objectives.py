@@ -42,3 +42,12 @@ def misbehaves(x, how):
 
 def dies(x):
     return misbehaves(x, "die")
+
+
+def bowl(x):
+    return float(((x - 3) ** 2).sum())
+
+
+def plank(material, width, depth):
+    price = {"steel": 3, "oak": 1, "=glass": 5, "clay": 4}[material]
+    return price + {64: 1, 256: 0}[width] + (depth - 1) ** 2
