@@ -143,12 +143,11 @@ class RescalingStrategy:
 
     def _halved_sigma(self) -> np.ndarray:
         self._halvings += 1
-        sigma: np.ndarray = self._frame.sigma
+        sigma, domain = self._frame.sigma, self._domain
+        halved: np.ndarray = np.maximum(sigma / 2, np.minimum(sigma, domain.least_sigma))
         if self._halvings % _MOST_HALVINGS == 0:  # smaller steps have not helped, so go back
-            sigma = np.minimum(sigma * 2.0 ** (_MOST_HALVINGS - 1), self._domain.sigma)
-        else:
-            sigma = np.maximum(sigma / 2, np.minimum(sigma, self._domain.least_sigma))
-        return sigma
+            halved = np.minimum(halved * 2.0**_MOST_HALVINGS, domain.sigma)
+        return halved
 
     def _leave_corner(self, improved: bool) -> None:
         """Where the start is on every bound, opposite steps fold onto one point and cancel."""
