@@ -19,5 +19,6 @@ TRAIN = Catalogue[Algorithm](
         "simple-es": Evolved(strategies.SimpleESSettings),
         "ars": Evolved(strategies.ARSSettings, step_size=0.5),
         "openai-es": Evolved(strategies.OpenAIESSettings, step_size=0.3),
-    }
+    },
+    custom=Evolved(strategies.CustomSettings),
 )

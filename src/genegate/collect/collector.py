@@ -18,14 +18,14 @@ from genegate.envs.probing import EnvFacts
 from genegate.envs.sources import EnvSource
 from genegate.evolution.populations import Population
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.state import State
+from genegate.state import State, Stateful
 from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.pool import Pool, shares
 
 _log = logging.getLogger("genegate")
 
 
-class Collector:
+class Collector(Stateful):
     """A context manager: its workers run from entry to exit."""
 
     def __init__(

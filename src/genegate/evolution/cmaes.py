@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from genegate.evolution.populations import Listed
-from genegate.evolution.strategy import Strategy
+from genegate.evolution.strategy import CheckedStrategy
 from genegate.evolution.weighting import failures_last
 from genegate.state import State
 
@@ -54,7 +54,7 @@ def _pycma() -> Any:
     return cma
 
 
-class CMAES(Strategy):
+class CMAES(CheckedStrategy):
     """`least_sigma` and `most_sigma` bound each coordinate's standard deviation."""
 
     def __init__(
@@ -67,12 +67,10 @@ class CMAES(Strategy):
         least_sigma: np.ndarray | None = None,
         most_sigma: np.ndarray | None = None,
     ) -> None:
-        super().__init__(budget=None)
-        self.centre, self.sigma = centre, sigma
+        super().__init__(centre, sigma, rng, population)
         self.restarts = 0
         self._start, self._first_sigma = centre, sigma
         self._noisy = noisy
-        self._population = population
         self._largest_population = max(
             population,
             min(population * _LARGEST_GROWTH, _MOST_VALUES_IN_A_GENERATION // len(centre)),
@@ -112,8 +110,8 @@ class CMAES(Strategy):
         return vector.repeat(1 + self._padding)
 
     def _begin_run(self, centre: np.ndarray) -> None:
-        options = self._options | {"popsize": self._population}
-        if self._noisy or self._population < _LEAST_BOLD_POPULATION:
+        options = self._options | {"popsize": self.population}
+        if self._noisy or self.population < _LEAST_BOLD_POPULATION:
             # pycma's other rule, its choice in many dimensions, takes up two candidates and
             # trusts their scores alone.
             options["AdaptSigma"] = _pycma().sigma_adaptation.CMAAdaptSigmaCSA
@@ -127,7 +125,7 @@ class CMAES(Strategy):
         self._run.adapt_sigma.check_consistency = lambda run: None
         if not (self._noisy or options["CMA_diagonal"]):
             self._run.sm.lazy_update_gap *= _LAZINESS
-        window = 10 + math.ceil(30 * len(centre) / self._population)  # pycma's own
+        window = 10 + math.ceil(30 * len(centre) / self.population)  # pycma's own
         self._recent_bests: deque[float] = deque(maxlen=window)
 
     def _sample(self, progress: float) -> Listed:
@@ -172,5 +170,5 @@ class CMAES(Strategy):
         self.restarts += 1
         self._best_of_earlier_runs = self._best
         if not self._noisy:
-            self._population = min(2 * self._population, self._largest_population)
+            self.population = min(2 * self.population, self._largest_population)
         self._begin_run(self.centre if self._noisy else self._start)

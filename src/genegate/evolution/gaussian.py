@@ -12,7 +12,7 @@ import numpy as np
 
 from genegate.evolution.populations import Perturbed
 from genegate.evolution.schedules import SigmaSchedule
-from genegate.evolution.strategy import Strategy
+from genegate.evolution.strategy import CheckedStrategy
 from genegate.evolution.weighting import failures_last
 from genegate.state import Stateful, keys
 
@@ -97,13 +97,13 @@ class Adam(Stateful):
         return step
 
 
-class GaussianES(Strategy):
+class GaussianES(CheckedStrategy):
     CHECKPOINT = keys(
         generation="generation",
         evaluations="evaluations",
         centre="centre",
         sigma="sigma",
-        rng="_rng",
+        rng="rng",
         move="_move",
         schedule="_schedule",
         loss="_loss",
@@ -120,11 +120,9 @@ class GaussianES(Strategy):
         budget: int | None,
         noisy: bool,
     ) -> None:
-        super().__init__(budget)
-        self.centre, self.sigma = centre, sigma
+        super().__init__(centre, sigma, rng, population)
+        self._budget = budget
         self._first_sigma = sigma
-        self._rng = rng
-        self._population = population
         self._move = move
         self._schedule = schedule
         self._noisy = noisy
@@ -136,8 +134,8 @@ class GaussianES(Strategy):
         move = self._move
         centred = move.needs_centre(self._noisy, known=self._loss is not None)
         # The centre takes a candidate's place, unless that would break up a pair.
-        size = self._population // 2 * 2 if move.mirrored else max(2, self._population - centred)
-        seed = int(self._rng.integers(2**63))
+        size = self.population // 2 * 2 if move.mirrored else max(2, self.population - centred)
+        seed = int(self.rng.integers(2**63))
         return Perturbed.draw(self.centre, self.sigma, seed, size, move.mirrored, centred)
 
     def _learn(self, losses: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """The five strategies: each one's settings, and how it is composed from its parts."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -10,11 +11,12 @@ from pydantic import BeforeValidator, Field
 from genegate.errors import InputError
 from genegate.evolution import weighting
 from genegate.evolution.cmaes import CMAES
+from genegate.evolution.custom import CustomStrategy
 from genegate.evolution.gaussian import Adam, GaussianES, KeepBest, Move, WeightedStep
 from genegate.evolution.schedules import SigmaSchedule
-from genegate.evolution.strategy import Strategy
+from genegate.evolution.strategy import CheckedStrategy, Strategy
 from genegate.settings.base import Count, Fraction, Positive, Settings
-from genegate.settings.catalogue import Catalogue, Entry
+from genegate.settings.catalogue import CUSTOM, Catalogue, Entry
 from genegate.settings.jobs import AskTellSettings, MinimizeSettings
 from genegate.settings.schedule import Schedule, checked_schedule
 from genegate.streams import Stream, stream
@@ -52,7 +54,7 @@ class StrategySettings(Settings):
             )
         return size
 
-    def strategy(self, problem: Problem) -> Strategy:
+    def strategy(self, problem: Problem) -> CheckedStrategy:
         raise NotImplementedError
 
     def _basics(self, problem: Problem) -> tuple[np.ndarray, float, np.random.Generator, int]:
@@ -61,7 +63,7 @@ class StrategySettings(Settings):
 
 
 class CMASettings(StrategySettings):
-    def strategy(self, problem: Problem) -> Strategy:
+    def strategy(self, problem: Problem) -> CheckedStrategy:
         return CMAES(*self._basics(problem), problem.noisy, problem.least_sigma, problem.most_sigma)
 
 
@@ -70,7 +72,7 @@ class GaussianSettings(StrategySettings):
 
     def _gaussian(
         self, problem: Problem, move: Move, schedule: SigmaSchedule | None = None
-    ) -> Strategy:
+    ) -> CheckedStrategy:
         return GaussianES(*self._basics(problem), move, schedule, problem.budget, problem.noisy)
 
 
@@ -79,7 +81,7 @@ class SimpleESSettings(GaussianSettings):
         default="weighted", description="move to the best candidate, or by the weighted mean"
     )
 
-    def strategy(self, problem: Problem) -> Strategy:
+    def strategy(self, problem: Problem) -> CheckedStrategy:
         return self._gaussian(problem, self._move())
 
     def _move(self) -> Move:
@@ -97,7 +99,7 @@ class HeuristicESSettings(SimpleESSettings):
         description="give h1 and h2 the raw loss, not one standardised by the first generation's",
     )
 
-    def strategy(self, problem: Problem) -> Strategy:
+    def strategy(self, problem: Problem) -> CheckedStrategy:
         if problem.budget is None:
             raise InputError("heuristic-es needs a budget, over which to spread its schedule")
         return self._gaussian(problem, self._move(), SigmaSchedule(self.schedule, self.raw_scores))
@@ -108,16 +110,30 @@ class ARSSettings(GaussianSettings):
         default=0.5, gt=0, description="the share of directions, best first, that make the step"
     )
 
-    def strategy(self, problem: Problem) -> Strategy:
+    def strategy(self, problem: Problem) -> CheckedStrategy:
         weigh = partial(weighting.top_directions, fraction=self.top_fraction)
         return self._gaussian(problem, WeightedStep(weigh, self.step_size, mirrored=True))
 
 
 class OpenAIESSettings(GaussianSettings):
-    def strategy(self, problem: Problem) -> Strategy:
+    def strategy(self, problem: Problem) -> CheckedStrategy:
         adam = Adam(len(problem.centre))
         move = WeightedStep(weighting.centred_ranks, self.step_size, True, adam)
         return self._gaussian(problem, move)
+
+
+class CustomSettings(StrategySettings):
+    strategy_class: type[Strategy]
+
+    def strategy(self, problem: Problem) -> CheckedStrategy:
+        return CustomStrategy(self.strategy_class, *self._basics(problem))
+
+
+def by_name(algo: str | type[Strategy], settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """`algo` and `settings` as a catalogue takes them, in which a user's own class is a setting."""
+    if isinstance(algo, type) and issubclass(algo, Strategy):
+        return CUSTOM, {**settings, "strategy_class": algo}
+    return algo, dict(settings)
 
 
 # Each with its defaults for minimising a function, where they differ from the declared ones.
@@ -130,6 +146,9 @@ _STRATEGIES: dict[str, tuple[type[StrategySettings], dict[str, Any]]] = {
 }
 DEFAULT_STRATEGY = "cma-es"
 MINIMIZE, STRATEGY = (
-    Catalogue({name: Entry((job, own), defaults) for name, (own, defaults) in _STRATEGIES.items()})
+    Catalogue(
+        {name: Entry((job, own), defaults) for name, (own, defaults) in _STRATEGIES.items()},
+        custom=Entry((job, CustomSettings), {}),
+    )
     for job in (MinimizeSettings, AskTellSettings)
 )

@@ -10,20 +10,36 @@ from genegate.evolution.populations import Population
 from genegate.state import Stateful
 
 
-class Strategy(Stateful, ABC):
-    """Call `ask` and `tell` in turn."""
+class Strategy(ABC):
+    """Call `ask` and `tell` in turn.
 
-    centre: np.ndarray  # the current estimate of the minimum
-    sigma: float  # the standard deviation of the latest candidates
+    A subclass of your own can be the `algo` of `train` and `minimize`. It keeps `centre` at its
+    estimate of the minimum, and draws its randomness from `rng` alone, so that it can be resumed.
+    """
 
-    def __init__(self, budget: int | None) -> None:
-        self.generation = 0
-        self.evaluations = 0
-        self._budget = budget
-        self._asked: Population | None = None
+    def __init__(
+        self, centre: np.ndarray, sigma: float, rng: np.random.Generator, population: int
+    ) -> None:
+        self.centre, self.sigma = centre, sigma
+        self.rng, self.population = rng, population
+        self.generation = self.evaluations = 0  # told so far
 
+    @abstractmethod
     def ask(self) -> np.ndarray:
         """The next generation's candidates, one in each row."""
+
+    @abstractmethod
+    def tell(self, losses: ArrayLike) -> None:
+        """Learn from a loss for each candidate. One that is NaN or infinite ranks last."""
+
+
+class CheckedStrategy(Strategy, Stateful):
+    """Counts generations, checks what it is told, and can be saved."""
+
+    _budget: int | None = None
+    _asked: Population | None = None
+
+    def ask(self) -> np.ndarray:
         return self.propose().vectors()
 
     def propose(self, progress: float | None = None) -> Population:
@@ -38,10 +54,10 @@ class Strategy(Stateful, ABC):
         return self._asked
 
     def tell(self, losses: ArrayLike) -> None:
-        """Learn from a loss for each candidate. One that is NaN or infinite ranks last."""
         if self._asked is None:
             raise InputError("call ask before each tell")
-        values = np.asarray(losses, dtype=np.float64)
+        masked = hasattr(losses, "mask")
+        values = np.ma.array(losses, float).filled(np.nan) if masked else np.asarray(losses, float)
         if values.shape != (len(self._asked),):
             raise InputError(
                 f"tell takes {len(self._asked)} losses, one a candidate, not shape {values.shape}"

@@ -23,6 +23,7 @@ from genegate.evolution.strategies import (
     STRATEGY,
     Problem,
     StrategySettings,
+    by_name,
 )
 from genegate.evolution.strategy import Strategy
 from genegate.evolution.vectors import checked_start
@@ -53,7 +54,7 @@ class Minimum:
 def minimize(
     f: FunctionLike,
     x0: ArrayLike | Mapping[str, Any],
-    algo: str = DEFAULT_STRATEGY,
+    algo: str | type[Strategy] = DEFAULT_STRATEGY,
     *,
     sigma: ArrayLike | None = None,
     bounds: Any = None,
@@ -68,7 +69,7 @@ def minimize(
         f: A function of a vector or of keywords, or its name as `file.py:function`.
         x0: The vector to start from, or named parameters: each a tuple `(low, high)`, a `Log`,
             an `Int` or a `Choice`.
-        algo: The strategy's name.
+        algo: The strategy's name, or your own subclass of `Strategy`.
         sigma: The first standard deviation, in x's units; for named parameters, as a share of
             each range. By default a quarter of the range, or 0.5 without one.
         bounds: `(low, high)`, each a number, a vector or None; a `(low, high)` for each
@@ -81,6 +82,8 @@ def minimize(
             and the strategy's own, as `genegate minimize --help` lists them.
     """
     started = time.perf_counter()
+    title = f"{getattr(algo, '__name__', algo)} on {function_name(f)}"
+    algo, settings = by_name(algo, settings)
     checked = MINIMIZE.checked(algo, settings)
     domain = domain_of(x0, sigma, bounds)
     build = partial(_strategy_in_frame, checked)
@@ -105,7 +108,7 @@ def minimize(
             folder.begin_writing()
         listen = progress if callable(progress) else None
         if progress is True:
-            title = f"{algo} on {function_name(f)}, seed {checked.seed}"
+            title += f", seed {checked.seed}"
             status = SearchStatus(checked.budget, checked.time_limit)
             listen = stack.enter_context(progress_view(title, status))
         search = Search(searcher, domain, evaluator, folder, checked, started, listen)

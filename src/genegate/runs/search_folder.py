@@ -29,11 +29,11 @@ from genegate.runs.files import (
     write_result,
     writing_to,
 )
+from genegate.runs.history import GENERATIONS_RECORD
 from genegate.runs.metrics import Record
 from genegate.runs.sheets import Sheet
 
 EVALUATIONS_RECORD = ".evaluations.jsonl"
-GENERATIONS_RECORD = ".generations.jsonl"
 _GENERATIONS_HEADER = "evaluations,seconds,score,sigma,lowest,median,highest"
 # These decide when a search stops and where it runs, and never which points it tries.
 _FREE_TO_CHANGE = {"target", "time_limit", "timeout", "workers", "vectorized"}

@@ -11,6 +11,8 @@ from genegate.errors import InputError, unknown_name
 from genegate.settings.base import Settings
 from genegate.settings.presets import PRESETS
 
+CUSTOM = "custom"  # what a run folder calls a strategy that is the user's own class
+
 
 class Entry:
     """An algorithm's settings are those of all its `parts`."""
@@ -38,8 +40,11 @@ class Catalogue(Generic[AnEntry]):
     """The algorithms that one job offers."""
 
     algorithms: Mapping[str, AnEntry]
+    custom: AnEntry
 
     def __getitem__(self, algo: str) -> AnEntry:
+        if algo == CUSTOM:
+            return self.custom
         if not isinstance(algo, str) or algo not in self.algorithms:
             raise unknown_name("algorithm", str(algo), self.algorithms)
         return self.algorithms[algo]
