@@ -51,7 +51,7 @@ class Evolved(Algorithm):
         # Evolution starts from no preference at all.
         return spec, spec.initial(settings.seed, settings.normalize_observations, _LOG_STD, 0.0)
 
-    def parallelism(self, spec: PolicySpec, settings: Any) -> int:
+    def parallelism(self, spec: PolicySpec, facts: EnvFacts, settings: Any) -> int:
         return int(settings.population_size(spec.network.size))
 
     def trainer(

@@ -19,6 +19,7 @@ class Actors:
     def __init__(self, instances: Sequence[Instance], seed: int, indices: range) -> None:
         self.instances = instances
         self._spec = instances[0].spec
+        self.steps = 0  # of each, in this process
         # Each has its own, so that it plays the same in any worker.
         self._rngs = [stream(seed, Stream.ACTOR, index) for index in indices]
         self._seeds = [_endless_seeds(rng) for rng in self._rngs]
@@ -48,7 +49,7 @@ class Actors:
                 "rng": self._rngs[actor].bit_generator.state,
                 "seed": instance.seed,
                 "raw_actions": np.concatenate([nothing, *self._episode_actions[actor]]),
-                "carry": self._carry[actor],
+                "carry": self._carry[actor].copy(),
                 "hash": _digest(instance),
             }
             for actor, instance in enumerate(self.instances)
@@ -66,6 +67,7 @@ class Actors:
             if ended_early or _digest(instance) != state["hash"]:
                 exact = False
                 instance.reset(next(self._seeds[actor]))
+                self._episode_actions[actor], self._carry[actor] = [], 0
             else:
                 self._episode_actions[actor], self._carry[actor] = [taken], state["carry"]
         self._envs = GymnasiumEnvs(self.instances, self._seeds)
@@ -73,6 +75,7 @@ class Actors:
 
     def _remembered(self, rollout: Rollout) -> Rollout:
         steps, _, outputs = rollout.raw_actions.shape
+        self.steps += steps
         for actor, instance in enumerate(self.instances):
             if instance.length <= steps:
                 self._episode_actions[actor] = []

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from genegate.envs.probing import EnvFacts
 from genegate.envs.sources import EnvSource
 from genegate.evolution.populations import Population
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.state import State, Stateful
+from genegate.state import State, Stateful, keys
 from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.pool import Pool, shares
 
@@ -27,6 +28,8 @@ _log = logging.getLogger("genegate")
 
 class Collector(Stateful):
     """A context manager: its workers run from entry to exit."""
+
+    CHECKPOINT = keys(longest_episode="_longest_episode", endless="_endless")
 
     def __init__(
         self,
@@ -37,14 +40,17 @@ class Collector(Stateful):
         backend: Backend = LOCAL,
     ) -> None:
         self.spec, self.facts = spec, facts
-        self._source, self._workers, self._backend = source, workers, backend
+        self._source, self._backend = source, backend
+        self._workers = 1 if facts.one_instance else workers
         self._shares: list[slice] = []  # of the actors, for each worker
         self._batched: BatchedActors | None = None
         self._has_actors = False
+        self._fixed_by_seed = facts.signature is not None and not facts.one_instance
+        self._longest_episode, self._endless = 0, False  # of those that have outlasted a cut
         self._cuts_warned_of: set[int | None] = set()
 
     def __enter__(self) -> Self:
-        build = partial(Player, self._source.build, self.spec)
+        build = partial(Player, self._source.build, self.spec, self.facts)
         self._pool = Pool(build, self._workers, self._source.label, self._backend)
         self._exits = ExitStack()
         self._exits.callback(self._pool.close)
@@ -73,15 +79,19 @@ class Collector(Stateful):
 
     def collect(self, parameters: Parameters, steps: int) -> Rollout:
         """Step every actor. If the gate has a row for each, each plays under its own."""
-        if self._batched:
-            return self._batched.collect(parameters, steps)
 
         def share(part: slice) -> tuple[Parameters, int]:
             gate = parameters.gate
-            shared = gate is None or gate.ndim == 1
-            return parameters._replace(gate=gate if shared else gate[part]), steps  # type: ignore[index]
+            if gate is None or gate.ndim == 1:
+                return parameters, steps
+            return parameters._replace(gate=gate[part]), steps
 
-        return Rollout.join(self._ask_actors("collect", share))
+        if self._batched:
+            rollout = self._batched.collect(parameters, steps)
+        else:
+            rollout = Rollout.join(self._ask_actors("collect", share))
+        self._note_masks(rollout.logit_masks is not None)
+        return rollout.with_masks() if self.spec.masked else rollout
 
     def episodes(
         self,
@@ -90,10 +100,9 @@ class Collector(Stateful):
         cut_at: int = LONGEST_EPISODE,
         stochastic: bool | None = None,
     ) -> list[Episode]:
-        """One for each seed. `cut_at` holds where the environment has no time limit."""
+        """Those that a plain loop over `seeds` would play. `cut_at` is for endless episodes."""
         rules = Rules(cut_at, self.spec.sampled if stochastic is None else stochastic)
-        parts = shares(len(seeds), len(self._pool))
-        return self._play([(parameters, None, seeds[part]) for part in parts], rules)
+        return self._whole_episodes(parameters, None, seeds, rules)
 
     def population_episodes(
         self,
@@ -104,9 +113,7 @@ class Collector(Stateful):
         measure: bool = False,
     ) -> list[Episode]:
         """Each candidate's episodes in turn. Its weights are `parameters`', then its vector."""
-        parts = shares(len(population), len(self._pool))
-        orders = [(parameters, population.part(rows), seeds) for rows in parts]
-        return self._play(orders, Rules(cut_at, measure=measure))
+        return self._whole_episodes(parameters, population, seeds, Rules(cut_at, measure=measure))
 
     def evaluate(
         self, parameters: Parameters, seeds: Sequence[int], stochastic: bool | None = None
@@ -116,9 +123,13 @@ class Collector(Stateful):
 
     def state(self) -> State:
         actors = [state for part in self._ask_actors("state", lambda _: ()) for state in part]
-        return {"actors": actors, "batched": self._batched and self._batched.state()}
+        return super().state() | {
+            "actors": actors,
+            "batched": self._batched and self._batched.state(),
+        }
 
     def restore(self, state: State) -> None:
+        super().restore(state)
         replayed = self._ask_actors("restore", lambda part: (state["actors"][part],))
         if self._has_actors and not (replayed and all(replayed)):  # Atari's are in no worker
             _log.warning(
@@ -134,16 +145,59 @@ class Collector(Stateful):
     def _ask_actors(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
         return self._pool.call("actors", [(method, *arguments(part)) for part in self._shares])
 
-    def _play(self, orders: list[Any], rules: Rules) -> list[Episode]:
-        if self.facts.episode_limit:
-            rules = rules._replace(cut_at=None)
-        parts = self._pool.call("episodes", [(*order, rules) for order in orders])
-        episodes = [episode for part in parts for episode in part]
-        if rules.cut_at not in self._cuts_warned_of and any(e.cut for e in episodes):
-            self._cuts_warned_of.add(rules.cut_at)
+    def _whole_episodes(
+        self,
+        parameters: Parameters,
+        population: Population | None,
+        seeds: Sequence[int],
+        rules: Rules,
+    ) -> list[Episode]:
+        """Before any episode counts as cut, one is played on to see whether it ends by itself."""
+        cut_at = min(max(rules.cut_at or 0, 2 * self._longest_episode), LONGEST_EPISODE)
+        rules = rules._replace(cut_at=None if self.facts.episode_limit else cut_at)
+        episodes = self._play(parameters, population, seeds, rules)
+        self._note_masks(any(episode.masked for episode in episodes))
+        index = next((index for index, episode in enumerate(episodes) if episode.cut), None)
+        if index is None:
+            return episodes
+        if not self._endless and cut_at < LONGEST_EPISODE:
+            row, seed = index // len(seeds), seeds[index % len(seeds)]
+            candidate = population and population.part(slice(row, row + 1))
+            uncut = Rules(LONGEST_EPISODE, rules.stochastic)
+            (trial,) = self._play(parameters, candidate, [seed], uncut)
+            self._endless = trial.cut
+            if not trial.cut:
+                self._longest_episode = max(trial.length, cut_at)
+                return self._whole_episodes(parameters, population, seeds, rules)
+        if cut_at not in self._cuts_warned_of:
+            self._cuts_warned_of.add(cut_at)
             _log.warning(
                 "episodes that had not ended after %s steps were scored up to there; "
                 "the environment argument max_episode_steps sets another limit",
-                f"{rules.cut_at:,}",
+                f"{cut_at:,}",
             )
         return episodes
+
+    def _play(
+        self,
+        parameters: Parameters,
+        population: Population | None,
+        seeds: Sequence[int],
+        rules: Rules,
+    ) -> list[Episode]:
+        pool = self._pool
+        results: list[list[Episode] | None] = [None]
+        if population is not None:
+            parts = [population.part(rows) for rows in shares(len(population), len(pool))]
+            results = pool.call("episodes", [(parameters, part, seeds, rules) for part in parts])
+        elif self._fixed_by_seed:
+            orders = [(parameters, None, seeds[s], rules) for s in shares(len(seeds), len(pool))]
+            results = pool.call("episodes_if_fixed", orders)
+        if None in results:
+            self._fixed_by_seed = False
+            results = pool.call("episodes_in_order", [(parameters, seeds, rules)])
+        return [episode for result in results for episode in result or ()]
+
+    def _note_masks(self, given: bool) -> None:
+        if given and not self.spec.masked:
+            self.spec = replace(self.spec, masked=True)

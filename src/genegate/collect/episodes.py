@@ -23,6 +23,7 @@ class Episode(NamedTuple):
     score: float
     length: int
     cut: bool  # whether genegate ended it, not the environment
+    masked: bool  # whether the environment gave action masks
     moments: Moments | None  # of its observations, if asked for
 
 
@@ -56,7 +57,7 @@ def play_episodes(
     for instance, seed in zip(instances, seeds, strict=True):
         instance.reset(seed)
     rngs = [stream(seed, Stream.EPISODE_ACTIONS) for seed in seeds if rules.stochastic]
-    seen = [_Seen() for _ in seeds]
+    seen = [_Seen(parameters.moments) for _ in seeds]
     steps = min(_STEPS_IN_A_ROLLOUT, max(1, _VALUES_HELD // spec.observations.size))
     going, forward = list(range(len(seeds))), Forward(spec, parameters, len(seeds))
     while True:
@@ -74,7 +75,8 @@ def play_episodes(
         for actor, end in ends.items():
             cut = end.length == rules.cut_at and end.final_observation is not None
             moments = seen[going[actor]].moments() if rules.measure else None
-            episodes[going[actor]] = Episode(end.score, end.length, cut, moments)
+            masked = instances[going[actor]].gave_mask
+            episodes[going[actor]] = Episode(end.score, end.length, cut, masked, moments)
         if envs.finished:
             return [episodes[index] for index in range(len(seeds))]
         rest = [actor for actor in range(len(going)) if actor not in ends]
@@ -84,7 +86,8 @@ def play_episodes(
 class _Seen:
     """One episode's observations, measured in bulk and in bounded memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: Moments | None) -> None:
+        self._known = known
         self._pieces: list[np.ndarray] = []
         self._earlier: Moments | None = None
 
@@ -94,5 +97,5 @@ class _Seen:
         self._pieces.append(rows)
 
     def moments(self) -> Moments:
-        latest = Moments.of(np.concatenate(self._pieces))
+        latest = Moments.of(np.concatenate(self._pieces), self._known)
         return latest if self._earlier is None else self._earlier.merge(latest)

@@ -2,30 +2,53 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
 
 from genegate.collect.actors import Actors
 from genegate.collect.episodes import Episode, Rules, play_episodes
+from genegate.envs import generators
 from genegate.envs.gymnasium_envs import Env, Instance
+from genegate.envs.habits import trace
+from genegate.envs.probing import EnvFacts
 from genegate.evolution.populations import Population
 from genegate.networks.spec import Parameters, PolicySpec
+from genegate.state import State
 
 _EPISODES_AT_ONCE = 16
+_STEPS_WATCHED = 4096  # of each actor, for draws from the global generators
 
 
 class Player:
-    def __init__(self, build: Callable[[], Env], spec: PolicySpec) -> None:
-        self._build, self._spec = build, spec
-        self._actors: Actors | None = None
-        self._instances: list[Instance] = []  # apart from the actors', whose episodes go on
+    def __init__(self, build: Callable[[], Env], spec: PolicySpec, facts: EnvFacts) -> None:
+        self._build, self._spec, self._facts = build, spec, facts
+        self._actors: Actors
+        self._actor_instances: list[Instance] = []
+        self._paused: list[State] | None = None  # the actors, while they have no instances
+        self._episode_instances: list[Instance] = []
+        self._most_at_once = 1 if facts.one_instance else _EPISODES_AT_ONCE
+        self._global_generators: set[str] = set()  # those that the environment draws from
 
     def start_actors(self, seed: int, indices: range) -> None:
-        self._actors = Actors([self._new_instance() for _ in indices], seed, indices)
+        self._seats = seed, indices
+        self._actor_instances += [self._new_instance() for _ in indices]
+        self._actors = self._watched(lambda: Actors(self._actor_instances, seed, indices))
 
     def actors(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._actors, method)(*arguments)
+        if self._paused is not None:
+            if method == "state":
+                return self._paused
+            _close(self._episode_instances)
+            self.start_actors(*self._seats)
+            self._watched(lambda: self._actors.restore(self._paused or []))
+            self._paused = None
+        call = getattr(self._actors, method)
+        if self._actors.steps > _STEPS_WATCHED:
+            return call(*arguments)
+        before = self._actors.state()
+        return self._watched(lambda: call(*arguments), lambda: self._actors.restore(before))
 
     def episodes(
         self,
@@ -41,19 +64,88 @@ class Player:
         if population is not None:
             fixed = np.broadcast_to(parameters.weights, (len(population), len(parameters.weights)))
             weights = np.concatenate([fixed, population.vectors()], axis=1, dtype=np.float32)
-        count, episodes = len(seeds) * (len(population) if population else 1), []
-        for batch in np.array_split(np.arange(count), math.ceil(count / _EPISODES_AT_ONCE)):
-            if population is not None:
-                parameters = parameters._replace(weights=weights[batch // len(seeds)])
-            missing = len(batch) - len(self._instances)
-            self._instances += [self._new_instance() for _ in range(missing)]
+        count = len(seeds) * (len(population) if population else 1)
+        instances = self._instances_for(count)
+
+        def play(batch: np.ndarray) -> list[Episode]:
+            rows = parameters.weights if population is None else weights[batch // len(seeds)]
             its_seeds = [seeds[index] for index in (batch % len(seeds)).tolist()]
-            episodes += play_episodes(self._instances[: len(batch)], parameters, its_seeds, rules)
+            its_own = parameters._replace(weights=rows)
+            return play_episodes(instances[: len(batch)], its_own, its_seeds, rules)
+
+        batches = np.array_split(np.arange(count), math.ceil(count / len(instances)))
+        episodes: list[Episode] = self._watched(lambda: [e for b in batches for e in play(b)])
+        return episodes
+
+    def episodes_if_fixed(self, *order: Any) -> list[Episode] | None:
+        """`episodes`, or None if it then turns out that more than their seeds may decide them."""
+        episodes = self.episodes(*order)
+        if self._global_generators:
+            return None
+        after_use = trace(self._episode_instances[0].env, self._facts.bare_spec())
+        return episodes if after_use.signature == self._facts.signature else None
+
+    def episodes_in_order(
+        self, parameters: Parameters, seeds: Sequence[int], rules: Rules
+    ) -> list[Episode]:
+        """As a plain loop would play them: one after another, on one new instance."""
+        _close(self._episode_instances)
+        instance, episodes = self._spare_instance(own_generators=False), []
+        with closing(instance.env), generators.borrowed():
+            for seed in seeds:
+                generators.seed_globals(seed)
+                episodes += play_episodes([instance], parameters, [seed], rules)
         return episodes
 
     def close(self) -> None:
-        for instance in [*self._instances, *(self._actors.instances if self._actors else ())]:
-            instance.env.close()
+        _close(self._episode_instances)
+        _close(self._actor_instances)
 
-    def _new_instance(self) -> Instance:
-        return Instance(self._build(), self._spec)
+    def _watched(self, play: Callable[[], Any], undo: Callable[[], Any] = lambda: None) -> Any:
+        """If playing draws from a global generator, each instance gets its own and plays again."""
+        before = generators.global_state()
+        result = play()
+        if not (used := generators.used_since(before) - self._global_generators):
+            return result
+        generators.put(before)
+        if not self._global_generators:
+            for instance in (*self._actor_instances, *self._episode_instances):
+                instance.env = generators.OwnGenerators(instance.env, self._global_generators)
+        self._global_generators |= used
+        undo()
+        return self._watched(play, undo)
+
+    def _instances_for(self, count: int) -> list[Instance]:
+        instances = self._episode_instances
+        if not instances:
+            instances.append(self._spare_instance())
+        try:
+            while len(instances) < min(count, self._most_at_once):
+                instances.append(self._new_instance())
+        except Exception:  # a simulator may allow only so many
+            self._most_at_once = len(instances)
+        return instances[:count]
+
+    def _spare_instance(self, own_generators: bool = True) -> Instance:
+        """One more instance. If there is no room for it, the actors give theirs up for now."""
+        if self._actor_instances:
+            if not self._facts.one_instance:
+                with suppress(Exception):
+                    return self._new_instance(own_generators)
+            self._paused = self._actors.state()
+            _close(self._actor_instances)
+        return self._new_instance(own_generators)
+
+    def _new_instance(self, own_generators: bool = True) -> Instance:
+        with generators.borrowed(self._facts.generators):
+            env = self._build()
+        if own_generators and self._global_generators:
+            env = generators.OwnGenerators(env, self._global_generators)
+        codec = self._spec.observations
+        precise = self._facts.double_precision and codec.continuous
+        return Instance(env, self._spec, np.float64 if precise else codec.dtype)
+
+
+def _close(instances: list[Instance]) -> None:
+    while instances:
+        instances.pop().env.close()

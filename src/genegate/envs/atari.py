@@ -15,10 +15,11 @@ from genegate.errors import InputError, missing_extra, unknown_name
 from genegate.streams import Stream, episode_seeds, stream
 
 FRAMES_IN_A_STEP = 4
+_FRAME_LIMIT, _NO_LIMIT = "max_num_frames_per_episode", 2**31 - 1
 _ARGUMENTS = (
     "repeat_action_probability",
     "full_action_space",
-    "max_num_frames_per_episode",
+    _FRAME_LIMIT,
     "noop_max",
 )
 
@@ -54,13 +55,17 @@ class Protocol:
         for name in own.keys() - {*valid, "game", "frameskip", "render_mode"}:
             raise unknown_name("Atari argument", name, valid)
         arguments = {name: own[name] for name in _ARGUMENTS if name in own}
-        if limit := own.get("max_episode_steps"):
-            arguments["max_num_frames_per_episode"] = limit * FRAMES_IN_A_STEP
+        # To Gymnasium, -1 steps or 0 frames mean no limit. The vector environment takes them literally.
+        if (steps := own.get("max_episode_steps") or 0) > 0:
+            arguments[_FRAME_LIMIT] = min(steps * FRAMES_IN_A_STEP, _NO_LIMIT)
+        elif (arguments.get(_FRAME_LIMIT) or 0) <= 0:
+            arguments[_FRAME_LIMIT] = _NO_LIMIT
         return cls(own["game"], arguments, FRAMES_IN_A_STEP // own["frameskip"])
 
     @property
-    def episode_limit(self) -> int:
-        return int(self.arguments["max_num_frames_per_episode"]) // FRAMES_IN_A_STEP
+    def episode_limit(self) -> int | None:
+        frames: int = self.arguments[_FRAME_LIMIT]
+        return None if frames == _NO_LIMIT else frames // FRAMES_IN_A_STEP
 
     def open(self, games: int, threads: int, autoreset: str, **picture: Any) -> Any:
         import ale_py

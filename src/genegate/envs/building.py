@@ -3,33 +3,41 @@
 import importlib.util
 import inspect
 import logging
+import math
 import pickle
 import re
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import cloudpickle
 import gymnasium
-import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from genegate.envs import atari
-from genegate.envs.gymnasium_envs import Instance
-from genegate.envs.probing import NEW_API, EnvFacts, examine
+from genegate.envs import atari, generators
+from genegate.envs.habits import trace
+from genegate.envs.probing import NEW_API, examine, time_limits_of
 from genegate.errors import InputError, missing_extra, unknown_name
 
 Env = gymnasium.Env[Any, Any]
 
+_LIMIT = "max_episode_steps"
 _EXTRAS = ("mujoco", "box2d")
-_STEPS_TO_COMPARE = 20
 
 
 def not_an_environment(thing: Any) -> InputError:
     kind = type(thing).__name__
     if hasattr(thing, "num_envs"):
         return InputError(f"{kind} is a vector environment; pass a single one, and set actors")
+    if hasattr(thing, "possible_agents"):
+        return InputError(f"{kind} is a multi-agent environment, and genegate trains one agent")
+    if hasattr(thing[0] if isinstance(thing, tuple) and thing else thing, "default_params"):
+        return InputError(
+            "this is a gymnax environment, whose state is an argument; wrap it in a gymnasium.Env, "
+            "as gymnax.wrappers.GymnaxToGymWrapper does"
+        )
     if hasattr(thing, "step"):
         return InputError(f"{kind} is no gymnasium.Env, as with the old Gym API: {NEW_API}")
     return InputError(f"an environment is an id, a class, a factory or a gymnasium.Env, not {kind}")
@@ -42,7 +50,10 @@ def find_spec(env_id: str) -> EnvSpec:
         atari.register_games(env_id)
     if env_id not in gymnasium.registry:
         # Of equally near ids, the one that sorts last is offered, which is the newest version.
-        raise unknown_name("environment", env_id, gymnasium.registry)
+        raise InputError(
+            f"{unknown_name('environment', env_id, gymnasium.registry)} If a package registers "
+            f"it, name that first, as in PACKAGE:{env_id}"
+        )
     return gymnasium.registry[env_id]
 
 
@@ -51,12 +62,11 @@ def build_env(creator: EnvSpec | Callable[..., Env], kwargs: dict[str, Any]) -> 
     if "mujoco" in entry_point or not entry_point.startswith("gymnasium.envs."):
         _route_mujoco_warnings()
     try:
-        if isinstance(creator, EnvSpec):
-            return gymnasium.make(creator, **{"disable_env_checker": True, **kwargs})
-        own = dict(kwargs)
-        takes_limit = "max_episode_steps" in _parameters(creator)
-        limit = None if takes_limit else own.pop("max_episode_steps", None)
-        env = creator(**own)
+        # Every instance then draws the same from them, as the user's own one would have.
+        with generators.borrowed():
+            if isinstance(creator, EnvSpec):
+                return gymnasium.make(creator, **{"disable_env_checker": True, **kwargs})
+            env = _call(creator, kwargs)
     except gymnasium.error.DependencyNotInstalled:
         for extra in _EXTRAS:
             if isinstance(creator, EnvSpec) and extra in entry_point:
@@ -65,12 +75,35 @@ def build_env(creator: EnvSpec | Callable[..., Env], kwargs: dict[str, Any]) -> 
     except TypeError as cause:
         unexpected = re.search(r"unexpected keyword argument '(\w+)'", str(cause))
         if unexpected and unexpected[1] in kwargs:
-            valid = ["max_episode_steps", *_parameters(creator)]
+            valid = [_LIMIT, *_parameters(creator)]
             raise unknown_name("environment argument", unexpected[1], valid) from None
         raise
     if not isinstance(env, gymnasium.Env):
         raise not_an_environment(env)
-    return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
+    if kwargs.get(_LIMIT) is None or _LIMIT in _parameters(creator):
+        return env
+    return _limited(env, kwargs[_LIMIT])
+
+
+def _call(creator: Callable[..., Env], kwargs: dict[str, Any]) -> Env:
+    """It gets `max_episode_steps` only if it takes that, by name or among any keywords."""
+    try:
+        return creator(**kwargs)
+    except TypeError as cause:
+        if f"keyword argument '{_LIMIT}'" not in str(cause) and "takes no arguments" not in str(
+            cause
+        ):
+            raise
+    return creator(**{name: value for name, value in kwargs.items() if name != _LIMIT})
+
+
+def _limited(env: Env, steps: int) -> Env:
+    """As in `gymnasium.make`, the limit replaces any other, and -1 is none."""
+    if not isinstance(steps, Integral) or (steps < 1 and steps != -1):
+        raise InputError(f"{_LIMIT} must be a positive whole number or -1, not {steps!r}")
+    for wrapper in (limits := time_limits_of(env)):
+        wrapper._max_episode_steps = math.inf if steps == -1 else steps
+    return env if limits or steps == -1 else gymnasium.wrappers.TimeLimit(env, steps)
 
 
 def _parameters(creator: Any) -> list[str]:
@@ -101,32 +134,18 @@ def copier(env: Env) -> Callable[[], Env]:
     whatever was changed since.
     """
     advice = "pass a function that builds it instead"
-    facts = examine(env, type(env.unwrapped).__name__)
     try:
         copy = partial(pickle.loads, cloudpickle.dumps(env))
         _route_mujoco_warnings()
-        first, second = copy(), copy()
+        tried, first, second = copy(), copy(), copy()
     except Exception as cause:
         raise InputError(f"this environment cannot be copied ({cause}); {advice}") from cause
-    with closing(first), closing(second):
+    with closing(tried), closing(first), closing(second):
+        spec = examine(tried, type(env.unwrapped).__name__).bare_spec()
         try:
-            original, one, other = (_trace(each, facts) for each in (env, first, second))
+            original, one, other = (trace(each, spec).shown for each in (env, first, second))
         except Exception as cause:
             raise InputError.caused_by(cause, "trying the environment") from None
     if one == other != original:
         raise InputError(f"copies of this environment lose changes made to it; {advice}")
     return copy
-
-
-def _trace(env: Env, facts: EnvFacts) -> list[tuple[bytes, float]]:
-    """What the first steps of one episode show and pay, under the same random, legal actions."""
-    instance, trace = Instance(env, facts.policy_spec((), scale_actions=True)), []
-    actions = instance.spec.actions
-    instance.reset(0)
-    log_std = np.zeros(actions.log_std_size)
-    for noise in actions.noise(np.random.default_rng(0), _STEPS_TO_COMPARE, log_std):
-        _, over, _ = instance.step(*actions.decode(noise[None] + instance.logit_mask))
-        trace.append((instance.row.tobytes(), instance.score))
-        if over:
-            break
-    return trace

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from genegate.envs.vector import EpisodeEnd, TimeStep
 from genegate.errors import InputError, RunError
+from genegate.networks.actions import MASK_KEY
 from genegate.networks.spec import PolicySpec
 
 Env = Any  # a gymnasium.Env
@@ -16,13 +18,13 @@ Env = Any  # a gymnasium.Env
 class Instance:
     """One environment, and its episode so far. It writes what it observes into `row`."""
 
-    def __init__(self, env: Env, spec: PolicySpec) -> None:
+    def __init__(self, env: Env, spec: PolicySpec, dtype: DTypeLike) -> None:
         self.env, self.spec = env, spec
         self._write = spec.observations.write
         self._maskable = len(spec.actions.mask_columns) > 0
         by_method = self._maskable and env.has_wrapper_attr("action_masks")
         self._mask_method = env.get_wrapper_attr("action_masks") if by_method else None
-        self.row = np.zeros(spec.observations.size, spec.observations.dtype)
+        self.row = np.zeros(spec.observations.size, dtype)
         self.logit_mask = np.zeros(spec.actions.size, np.float32)
         self.gave_mask = False  # in this episode
         self.seed, self.score, self.length = 0, 0.0, 0
@@ -42,9 +44,7 @@ class Instance:
         try:
             reward = float(reward)
         except (TypeError, ValueError):
-            if np.size(reward) != 1 or not isinstance(reward, np.ndarray):
-                raise self._fault(f"the reward is {reward!r}, which is not one number") from None
-            reward = float(reward.item())
+            reward = self._only_number(reward)
         if not math.isfinite(reward):
             raise self._fault(f"the reward is {reward}")
         self.score += reward
@@ -60,13 +60,24 @@ class Instance:
         try:
             self._write(observation, self.row)
             if self._maskable and not over:
-                method = self._mask_method
-                mask = method() if method else info.get("action_mask") if info else None
+                if self._mask_method:
+                    mask = self._mask_method()
+                elif self.spec.observes_mask:
+                    mask = observation[MASK_KEY]
+                else:
+                    mask = info.get(MASK_KEY) if info else None
                 if mask is not None or self.gave_mask:
                     self.gave_mask = True
                     self.spec.actions.write_mask(mask, self.logit_mask)
         except InputError as cause:
             raise self._fault(str(cause)) from None
+
+    def _only_number(self, reward: Any) -> float:
+        try:
+            (number,) = np.ravel(reward)
+            return float(number)
+        except (TypeError, ValueError):
+            raise self._fault(f"the reward is {reward!r}, which is not one number") from None
 
     def _fault(self, problem: str) -> RunError:
         return RunError(f"{problem}, at step {self.length} of the episode with seed {self.seed}")

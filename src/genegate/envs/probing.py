@@ -1,15 +1,18 @@
-"""Trying an environment once, so that what is wrong with it is named before any work starts."""
+"""Trying an environment out, so that its faults and habits are known before any work starts."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
+from genegate.envs import generators
 from genegate.envs.gymnasium_envs import Env
+from genegate.envs.habits import stands_alone, trace
 from genegate.errors import Error, InputError, RunError
-from genegate.networks.actions import ActionCodec
+from genegate.networks.actions import MASK_KEY, ActionCodec
 from genegate.networks.observations import ObservationCodec
 from genegate.networks.spec import PolicySpec
 
@@ -24,7 +27,12 @@ class EnvFacts(NamedTuple):
     observations: ObservationCodec
     action_space: gymnasium.Space[Any]
     episode_limit: int | None
-    masked: bool
+    masked: bool = False
+    observes_mask: bool = False  # whether the mask is a part of the observation
+    double_precision: bool = False  # whether observations come so, whatever their space says
+    one_instance: bool = False  # whether two cannot play at once
+    signature: tuple[str, str] | None = None  # of its trace; None if that does not repeat
+    generators: generators.GlobalState | None = None  # from which the first instance was built
     atari_repeat: int | None = None  # for an Atari game: raw screens to each action
 
     @property
@@ -35,28 +43,58 @@ class EnvFacts(NamedTuple):
         self, hidden: Sequence[int], scale_actions: bool, recurrent: bool = False
     ) -> PolicySpec:
         spec = PolicySpec.of(self.observations, self.action_space, hidden, scale_actions, recurrent)
-        return replace(spec, masked=self.masked, atari_repeat=self.atari_repeat)
+        return replace(self.masking(spec), atari_repeat=self.atari_repeat)
+
+    def masking(self, spec: PolicySpec) -> PolicySpec:
+        return replace(spec, masked=self.masked, observes_mask=self.observes_mask)
+
+    def bare_spec(self) -> PolicySpec:
+        """For stepping the environment with no policy, reading every value as it is."""
+        return self.masking(PolicySpec.bare(self.observation_space, self.action_space))
 
 
-def examine(env: Env, label: str) -> EnvFacts:
+def examine(env: Env, label: str, build: Callable[[], Env] | None = None) -> EnvFacts:
+    """With `build`, it is also tried beside a second instance."""
     for space in ("observation_space", "action_space"):
         if not isinstance(getattr(env, space, None), gymnasium.Space):
             raise InputError(f"{label} needs a space from gymnasium.spaces as its {space}")
-    observations = ObservationCodec(env.observation_space)
-    actions = ActionCodec(env.action_space, scaled=True)
+    for wrapper in wrappers_of(env):
+        if getattr(wrapper, "update_running_mean", False):
+            raise InputError(
+                f"{type(wrapper).__name__} keeps running statistics that no saved policy would "
+                "have; leave that wrapper out, as genegate normalises observations and rewards"
+            )
+    start = generators.global_state()
     try:
-        masks = _try_one_step(env, label, observations, actions)
+        facts = _try_one_step(generators.OwnGenerators(env), label)
+        spec = facts.bare_spec()
+        first, again = trace(env, spec), trace(env, spec)
     except Error:
         raise
     except Exception as cause:
         raise RunError.caused_by(cause, label) from None
-    masks = masks and len(actions.mask_columns) > 0
-    return EnvFacts(observations, env.action_space, _episode_limit(env), masks)
+    alone = again if first.shown == again.shown else None
+    return facts._replace(
+        observations=facts.observations.having_seen(first.rows),
+        one_instance=build is not None and stands_alone(env, build, spec, alone),
+        signature=first.signature if first.signature == again.signature else None,
+        generators=start,
+    )
 
 
-def _try_one_step(
-    env: Env, label: str, observations: ObservationCodec, actions: ActionCodec
-) -> bool:
+def wrappers_of(env: Env) -> Iterator[Env]:
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+
+
+def time_limits_of(env: Env) -> list[Any]:
+    return [each for each in wrappers_of(env) if isinstance(each, gymnasium.wrappers.TimeLimit)]
+
+
+def _try_one_step(env: Env, label: str) -> EnvFacts:
+    observations = ObservationCodec(env.observation_space)
+    actions = ActionCodec(env.action_space, scaled=True)
     old_api = InputError(f"{label} follows the old Gym API: {NEW_API}")
     try:
         first = env.reset(seed=0)
@@ -66,29 +104,34 @@ def _try_one_step(
         raise
     if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
         raise old_api
-    for field in observations.fields:
-        field.check(first[0])
-    by_method = env.has_wrapper_attr("action_masks")
-    outputs = np.zeros((1, actions.size), np.float32)
-    if len(actions.mask_columns):
-        actions.write_mask(
-            env.get_wrapper_attr("action_masks")() if by_method else first[1].get("action_mask"),
-            outputs[0],
-        )
+    observation, info = first
+    values = [field.value_in(observation) for field in observations.fields]
+    maskable, by_method = len(actions.mask_columns) > 0, env.has_wrapper_attr("action_masks")
+    observed = isinstance(observation, Mapping) and (MASK_KEY,) in observations.paths
+    observed = observed and maskable and not by_method
+    outputs, masks = np.zeros((1, actions.size), np.float32), observation if observed else info
+    if maskable:
+        mask = env.get_wrapper_attr("action_masks")() if by_method else masks.get(MASK_KEY)
+        actions.write_mask(mask, outputs[0])
     try:
-        *_, info = result = env.step(next(iter(actions.decode(outputs))))
+        result = env.step(next(iter(actions.decode(outputs))))
     except ValueError as cause:  # a wrapper unpacks the result first
         if "expected 5, got 4" in str(cause):
             raise old_api from None
         raise
     if len(result) != 5:
         raise old_api
-    return by_method or "action_mask" in first[1] or "action_mask" in (info or ())
-
-
-def _episode_limit(env: Env) -> int | None:
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return int(env._max_episode_steps)  # `spec` has it only for registered ids
-        env = env.env
-    return None
+    values += [field.value_in(result[0]) for field in observations.fields]
+    boxes = (
+        v for v, field in zip(values, 2 * observations.fields, strict=True) if field.continuous
+    )
+    # `spec` has the limit only for registered ids.
+    limit = min((each._max_episode_steps for each in time_limits_of(env)), default=None)
+    return EnvFacts(
+        observations,
+        env.action_space,
+        None if limit == math.inf else limit,
+        masked=maskable and (by_method or MASK_KEY in masks or MASK_KEY in (result[4] or ())),
+        observes_mask=observed,
+        double_precision=not all(np.can_cast(value.dtype, np.float32) for value in boxes),
+    )

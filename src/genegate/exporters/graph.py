@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genegate.networks.actions import ILLEGAL, Head
+from genegate.networks.actions import ILLEGAL, MASK_KEY, Head
 from genegate.networks.distributions import Gaussian
 from genegate.networks.layers import LSTM, Conv, Dense, Layer, Part, Pixels
+from genegate.networks.normaliser import Moments
 from genegate.networks.observations import Field
 from genegate.networks.spaces import Path, choices
 from genegate.policy.policy import Policy
 
-MASK, STATE, NEXT_STATE = "mask", "state", "next_state"
+MASK, STATE, NEXT_STATE, DETERMINISTIC = "mask", "state", "next_state", "deterministic"
+_NOTICEABLE_ROUNDING = 1e-3  # of a standard deviation
 
 
 class Port(NamedTuple):
@@ -72,11 +74,19 @@ class Graph:
         return self("Min", self("Max", x, np.float64(low)), np.float64(high))
 
 
-def graph_of(policy: Policy, masked: bool) -> Graph:
-    """If `masked`, it takes a flag for each option of the discrete actions."""
+def graph_of(policy: Policy, masked: bool, sampling: bool, precise: bool) -> Graph:
+    """If `masked`, it takes a flag for each option of the discrete actions.
+
+    If `sampling`, it takes a switch that turns sampling off. If `precise`, it reads every Box but
+    a picture in double precision; otherwise only those that their own dtype would blur.
+    """
     g, spec, parameters = Graph(), policy.spec, policy.parameters
     observations, actions, network = spec.observations, spec.actions, spec.network
-    x = g.joined([_read(g, each) for each in observations.fields])
+    parts = [
+        _read(g, each, each.continuous and (precise or _blurred(each, parameters.moments)))
+        for each in observations.fields
+    ]
+    x = g.joined(parts)
     normaliser = spec.normaliser(parameters.moments)
     if normaliser.mean is not None:
         x = g("Mul", g("Sub", x, normaliser.mean), normaliser.scale)
@@ -88,9 +98,16 @@ def graph_of(policy: Policy, masked: bool) -> Graph:
             x = g("Mul", x, parameters.gate.astype(np.float32))
         x = _layer(g, layer, tensors[index], x)
     mask = g.input(MASK, (), bool, actions.mask_columns.shape) if masked else None
+    if spec.observes_mask:
+        observed = g.cast(parts[observations.paths.index((MASK_KEY,))], bool)
+        mask = g("And", mask, observed) if mask else observed
+    deterministic = g.input(DETERMINISTIC, (), bool, ()) if sampling else None
     state, g.outputs = g.outputs, []  # actions come first
     for head in actions.heads:
         outputs = g.columns(x, head.columns.start, head.columns.stop)
+        if deterministic:
+            sampled = g("Add", outputs, _noise(g, head, outputs, parameters.log_std))
+            outputs = g("Where", g.shaped(deterministic, 1), outputs, sampled)
         if mask and not head.distribution.log_std_size:
             first = int(actions.mask_columns.searchsorted(head.columns.start))
             legal = g.columns(mask, first, first + head.distribution.size)
@@ -106,9 +123,24 @@ def _name(root: str, path: Path) -> str:
     return ".".join([root, *(str(key).replace(".", "..") for key in path)])
 
 
-def _read(g: Graph, source: Field) -> str:
-    space = source.space
-    x = g.input(_name("observation", source.path), source.path, space.dtype, space.shape)
+def _blurred(source: Field, moments: Moments | None) -> bool:
+    """Whether it varies too little beside its size for its space's dtype, as a timestamp does."""
+    if moments is None or source.space.dtype.kind != "f":
+        return False
+    rounding = np.abs(moments.mean[source.columns]) * np.finfo(source.space.dtype).eps
+    return bool((rounding * moments.scale()[source.columns] > _NOTICEABLE_ROUNDING).any())
+
+
+def _noise(g: Graph, head: Head, outputs: str, log_std: np.ndarray) -> str:
+    if isinstance(head.distribution, Gaussian):
+        return g("Mul", g("RandomNormalLike", outputs), np.exp(log_std[head.log_stds]))
+    uniform = g("RandomUniformLike", outputs, low=1e-20, high=1 - 1e-7)
+    return g("Neg", g("Log", g("Neg", g("Log", uniform))))  # Gumbel's
+
+
+def _read(g: Graph, source: Field, precise: bool) -> str:
+    space, name = source.space, _name("observation", source.path)
+    x = g.input(name, source.path, np.float64 if precise else space.dtype, space.shape)
     if not source.one_hot:
         return g.cast(g.shaped(x, source.size), np.float64)
     counts, firsts = choices(space)

@@ -8,22 +8,27 @@ from string import Template
 import numpy as np
 from gymnasium import spaces
 
-from genegate.exporters.graph import MASK, NEXT_STATE, STATE, Graph, graph_of
+from genegate.exporters.graph import DETERMINISTIC, MASK, NEXT_STATE, STATE, Graph, graph_of
 from genegate.networks.spaces import nested
 from genegate.policy.policy import Policy
 
 _EXPRESSIONS = {
     "Add": "{0} + {1}",
+    "And": "{0} & {1}",
     "ArgMax": "{0}.argmax(axis={axis})",
     "Cast": "{0}.astype('{to}')",
     "Concat": "np.concatenate([{all}], axis={axis})",
     "Conv": "_conv({all}, {strides}, {pads})",
     "Equal": "{0} == {1}",
     "Gather": "{0}.take({1}, axis={axis})",
+    "Log": "np.log({0})",
     "MatMul": "{0} @ {1}",
     "Max": "np.maximum({all})",
     "Min": "np.minimum({all})",
     "Mul": "{0} * {1}",
+    "Neg": "-{0}",
+    "RandomNormalLike": "self.rng.standard_normal({0}.shape, np.float32)",
+    "RandomUniformLike": "self.rng.uniform({low}, {high}, {0}.shape).astype(np.float32)",
     "Relu": "np.maximum({0}, 0)",
     "Reshape": "{0}.reshape({1})",
     "Round": "np.rint({0})",
@@ -45,7 +50,7 @@ class _Code(str):
 
 def numpy_source(policy: Policy) -> str:
     actions = policy.spec.actions
-    graph = graph_of(policy, masked=len(actions.mask_columns) > 0)
+    graph = graph_of(policy, masked=len(actions.mask_columns) > 0, sampling=True, precise=True)
     lines = []
     for port in graph.inputs:
         if port.name == MASK:
@@ -55,6 +60,8 @@ def numpy_source(policy: Policy) -> str:
                 if not h.distribution.log_std_size
             ]
             value = f"_flat_mask(mask, {options!r})"
+        elif port.name == DETERMINISTIC:
+            value = DETERMINISTIC
         elif port.name == STATE:
             value = f"np.zeros({port.shape}) if self._state is None else self._state"
         else:
@@ -78,7 +85,9 @@ def numpy_source(policy: Policy) -> str:
     lines.append(f"return {nested(actions.space, values)!r}")
     template = Template(resources.files(__package__).joinpath("module.py.txt").read_text("utf-8"))
     return template.substitute(
-        body="\n".join(f"        {line}" for line in lines), constants=_packed(graph)
+        body="\n".join(f"        {line}" for line in lines),
+        constants=_packed(graph),
+        deterministic=not policy.spec.sampled,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from genegate.errors import missing_extra
-from genegate.exporters.graph import Port, graph_of
+from genegate.exporters.graph import DETERMINISTIC, Port, graph_of
 from genegate.policy.policy import Policy
 
 # onnx's own defaults are newer than onnxruntime accepts.
@@ -22,11 +22,13 @@ def onnx_bytes(policy: Policy) -> bytes:
         return helper.np_dtype_to_tensor_dtype(value) if isinstance(value, np.dtype) else value
 
     def declared(port: Port) -> Any:
-        return helper.make_tensor_value_info(
-            port.name, attribute(port.dtype), ["batch", *port.shape]
-        )
+        shape: list[Any] = [1] if port.name == DETERMINISTIC else ["batch", *port.shape]
+        return helper.make_tensor_value_info(port.name, attribute(port.dtype), shape)
 
-    graph = graph_of(policy, policy.spec.masked)
+    spec = policy.spec
+    graph = graph_of(policy, spec.masked and not spec.observes_mask, spec.sampled, precise=False)
+    if spec.sampled:  # an input that has a value of its own is optional
+        graph.constants[DETERMINISTIC] = np.zeros(1, bool)
     nodes = [helper.make_node("Identity", [port.name], [port.value]) for port in graph.inputs]
     for operator, inputs, output, attributes in graph.nodes:
         converted = {name: attribute(value) for name, value in attributes.items()}

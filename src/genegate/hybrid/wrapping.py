@@ -32,12 +32,20 @@ class Learning(Algorithm):
 
     def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
         gates = PLAIN_GATES if facts.observations.images else {}
-        return gates | self._learner.defaults_for(facts, steps)
+        defaults = gates | self._learner.defaults_for(facts, steps)
+        if facts.one_instance:  # it takes as many steps between updates as all actors would
+            usual = self.model.model_construct(**{**self.defaults, **defaults})
+            defaults |= {"actors": 1, "horizon": usual.batch_size}  # type: ignore[attr-defined]
+        return defaults
 
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
         return self._learner.first_policy(facts, settings)
 
-    def parallelism(self, spec: PolicySpec, settings: Any) -> int:
+    def parallelism(self, spec: PolicySpec, facts: EnvFacts, settings: Any) -> int:
+        if facts.one_instance and settings.actors > 1:
+            raise InputError(
+                "two instances of this environment cannot play at once, so actors must be 1"
+            )
         if spec.network.recurrent:
             raise InputError("only the evolution strategies can train an lstm policy")
         if spec.observations.images and not spec.network.hidden:

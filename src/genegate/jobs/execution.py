@@ -68,7 +68,7 @@ class Plan:
             )
         spec, facts = self.start.policy.spec, self.facts
         spec.check_fits(facts.observation_space, facts.action_space)
-        return self.algorithm.parallelism(spec, self.settings)
+        return self.algorithm.parallelism(spec, facts, self.settings)
 
 
 def execute(

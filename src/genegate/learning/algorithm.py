@@ -23,7 +23,7 @@ class Algorithm(Entry, ABC):
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]: ...
 
     @abstractmethod
-    def parallelism(self, spec: PolicySpec, settings: Any) -> int:
+    def parallelism(self, spec: PolicySpec, facts: EnvFacts, settings: Any) -> int:
         """How many workers it can keep busy. Refuses a run that cannot be made."""
 
     @abstractmethod

@@ -8,13 +8,13 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.errors import InputError
-from genegate.networks.distributions import Categorical, Categoricals, Gaussian
+from genegate.networks.distributions import MAX_OUTPUTS, Categorical, Categoricals, Gaussian
 from genegate.networks.layers import Array
 from genegate.networks.spaces import Leaf, leaves, nested
 
 # Added to an illegal choice's logit. Finite, because the entropy multiplies it by zero.
 ILLEGAL = -1e30
-MAX_OUTPUTS = 2**20
+MASK_KEY = "action_mask"  # in `info`, or in a Dict observation
 
 
 class Head(NamedTuple):

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from genegate.errors import InputError
 from genegate.networks.layers import Array
 from genegate.networks.spaces import choices
 
+MAX_OUTPUTS = 2**20
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 # Bounds this wide stand for "unbounded", as the largest float32 does in many environments.
 _WIDEST_REAL_BOUND = 1e18
@@ -66,6 +68,8 @@ class Categoricals:
     def __init__(self, space: Any) -> None:
         self.counts, self.firsts = choices(space)
         self.size = int(self.counts.sum())
+        if (padded := len(self.counts) * int(self.counts.max())) > 16 * MAX_OUTPUTS:
+            raise InputError(f"actions need 1 to {MAX_OUTPUTS:,} outputs, not {padded:,}")
         self._dtype, self._rows_shape = space.dtype, (-1, *space.shape)
         options = np.arange(self.counts.max())
         # [choices, options]: each option's column, and what rules out those that are padding.

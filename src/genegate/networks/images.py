@@ -1,14 +1,19 @@
 """Which observations are images, and the convolutions that fit them."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.networks.layers import Conv, Pixels
 
+Kind = Literal["values", "picture", "grid"]
+
 _SHORTEST_SIDE = 4
+_SHORTEST_SIDE_OF_A_GRID = 20  # a dense network learns a smaller one sooner
+_PICTURE_BOUNDS = (0, 1), (-1, 1), (0, 255)
+_SHARE_OF_BOUNDS_SEEN = 0.25
 _MOST_CELLS = 128  # in the last convolution's output, which a dense layer has to read
 
 # By the image's shorter side: the convolutions as (filters, kernel, stride), and the width of
@@ -21,22 +26,43 @@ _PLANS = (
 _HALVING = (64, 4, 2)
 
 
-def pixels_of(space: Space[Any]) -> Pixels | None:
-    """The input layer for an image space, or None for any other.
+def image_axes(space: Space[Any]) -> tuple[int, ...] | None:
+    """The axes of the height, the width and the channels, if `space` has an image's shape.
 
-    An image is a bounded Box of 3 or 4 axes, or of 2 if it is uint8 or runs from 0 to 1. Its
-    height and width are the neighbouring axes whose shorter one is longest; the rest are channels.
+    Its height and width are the neighbouring axes whose shorter one is longest.
     """
-    if not (isinstance(space, spaces.Box) and 2 <= len(space.shape) <= 4 and space.is_bounded()):
-        return None
-    shape, low, high = space.shape, float(space.low.min()), float(space.high.max())
-    if len(shape) == 2 and space.dtype != np.uint8 and (low, high) != (0, 1):
+    if not (isinstance(space, spaces.Box) and 2 <= len(shape := space.shape) <= 4):
         return None
     rows = max(range(len(shape) - 1), key=lambda axis: sorted(shape[axis : axis + 2]))
-    if min(shape[rows : rows + 2]) < _SHORTEST_SIDE or not 0 < high - low <= 2**16:
+    if min(shape[rows : rows + 2]) < _SHORTEST_SIDE:
         return None
-    others = (axis for axis in range(len(shape)) if axis not in (rows, rows + 1))
-    return Pixels(shape, (rows, rows + 1, *others), low, high)
+    return rows, rows + 1, *(axis for axis in range(len(shape)) if axis not in (rows, rows + 1))
+
+
+def kind_of(space: Any, seen: np.ndarray) -> Kind:
+    """How to read a space, given some of its values.
+
+    A picture is scaled by its bounds, so they must be a picture's, and the values must bear them
+    out. Anything else is standardised: a large grid before convolutions, and the rest as a vector.
+    """
+    if (axes := image_axes(space)) is None:
+        return "values"
+    low, high = bounds = float(space.low.min()), float(space.high.max())
+    inside = bounds in _PICTURE_BOUNDS and low <= seen.min() and seen.max() <= high
+    has_channels = len(axes) > 2
+    could_be_picture = has_channels or space.dtype == np.uint8 or bounds == (0, 1)
+    if could_be_picture and inside and np.ptp(seen) >= _SHARE_OF_BOUNDS_SEEN * (high - low):
+        return "picture"
+    large = min(space.shape[axis] for axis in axes[:2]) >= _SHORTEST_SIDE_OF_A_GRID
+    return "grid" if large and could_be_picture else "values"
+
+
+def pixels_of(space: Any, kind: Kind) -> Pixels | None:
+    """The layer that reads a picture or a grid."""
+    if kind == "values" or (axes := image_axes(space)) is None:
+        return None
+    bounds = (space.low.min(), space.high.max()) if kind == "picture" else (0, 1)
+    return Pixels(space.shape, axes, *map(float, bounds))
 
 
 def _plan(pixels: Pixels) -> tuple[list[tuple[int, int, int]], int]:

@@ -1,4 +1,4 @@
-"""Running means and variances, and standardising by them."""
+"""Running means and variances that a wild reading cannot spoil, and standardising by them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +10,10 @@ from genegate.networks.layers import Array
 CLIP = 10.0
 # A feature whose spread is this small beside its mean has varied only by rounding.
 _ROUNDING = 1e-12
+# Readings are wild if they are few, and this many times further out than all the rest.
+_WILD_GAP, _WILD_SHARE = 50, 0.1
+# Mean absolute deviation, in standard deviations: 0.8 for a Gaussian, 0.6 if a tenth are wild.
+_HEAVY_TAILED = 0.65
 
 
 class Moments(NamedTuple):
@@ -23,18 +27,42 @@ class Moments(NamedTuple):
         return cls(0.0, np.zeros(size), np.ones(size))
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "Moments":
+    def of(cls, rows: np.ndarray, known: "Moments | None" = None) -> "Moments":
+        """Wild readings count as their column's median. `known` are the moments so far."""
         mean = rows.mean(axis=0, dtype=np.float64)
         offsets = rows - mean
-        return cls(float(len(rows)), mean, np.einsum("ij,ij->j", offsets, offsets) / len(rows))
+        variance = np.einsum("ij,ij->j", offsets, offsets) / len(rows)
+        usual = known.variance if known and known.samples else np.zeros_like(variance)
+        suspects = np.flatnonzero(variance > 4 * usual)
+        if len(suspects):
+            deviation = np.abs(offsets[:, suspects]).mean(axis=0)
+            suspects = suspects[deviation < _HEAVY_TAILED * np.sqrt(variance[suspects])]
+        if len(suspects):
+            values = rows[:, suspects].astype(np.float64)
+            median = np.median(values, axis=0)
+            wild = _wild(np.abs(values - median), np.sqrt(usual[suspects]))
+            tame, changed = np.where(wild, median, values), wild.any(axis=0)
+            mean[suspects[changed]] = tame[:, changed].mean(axis=0)
+            variance[suspects[changed]] = tame[:, changed].var(axis=0)
+        return cls(float(len(rows)), mean, variance)
 
     @classmethod
     def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
-        """`merge`, for many at once."""
+        """`merge`, for many at once. A part too short to show its wild reading is itself wild."""
         samples, means, variances = map(np.array, zip(*parts, strict=True))
+        median = np.median(means, axis=0)
+        wild = _wild(np.hypot(means - median, np.sqrt(variances)), 0)
+        means, variances = np.where(wild, median, means), np.where(wild, 0, variances)
         share = (samples / samples.sum())[:, None]
         mean = means[0] + (share * (means - means[0])).sum(axis=0)  # exact for a constant
         return cls(samples.sum(), mean, (share * (variances + (means - mean) ** 2)).sum(axis=0))
+
+    def scale(self) -> np.ndarray:
+        """What standardises each column. A constant one gets 0."""
+        # No fixed epsilon, which would flatten values near 1e-6.
+        spread = np.sqrt(self.variance)
+        scale: np.ndarray = 1 / np.where(spread > _ROUNDING * np.abs(self.mean), spread, np.inf)
+        return scale
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of samples together, in NumPy or JAX."""
@@ -42,6 +70,18 @@ class Moments(NamedTuple):
         share, shift = other.samples / samples, other.mean - self.mean
         variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
         return Moments(samples, self.mean + share * shift, variance)
+
+
+def _wild(distances: np.ndarray, usual: Array) -> np.ndarray:
+    """Which of `distances` [rows, columns] lie beyond a wide gap, and far beyond `usual`.
+
+    The first departure from a constant is no gap: a rare signal looks just so.
+    """
+    furthest = np.sort(distances, axis=0)[-2 - int(_WILD_SHARE * len(distances)) :]
+    below = np.maximum(furthest[:-1], usual)
+    beyond = (furthest[1:] > _WILD_GAP * below) & (below > 0)
+    wild: np.ndarray = distances >= np.where(beyond, furthest[1:], np.inf).min(0, initial=np.inf)
+    return wild
 
 
 class Normaliser:
@@ -57,9 +97,7 @@ class Normaliser:
         self.mean = None
         if moments is None:
             return
-        # No fixed epsilon, which would flatten values near 1e-6. A constant feature reads 0.
-        spread, mean = np.sqrt(moments.variance), moments.mean
-        scale = 1 / np.where(spread > _ROUNDING * np.abs(mean), spread, np.inf)
+        mean, scale = moments.mean, moments.scale()
         self.highest = np.array(CLIP) if raw is None else np.where(raw, np.inf, CLIP)
         self._lowest = np.asarray(-self.highest)
         if raw is not None:

@@ -1,14 +1,14 @@
 """The observation codec: an observation of any fixed-size space in, one flat vector out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from genegate.errors import InputError
-from genegate.networks.images import pixels_of
+from genegate.networks.images import Kind, image_axes, kind_of, pixels_of
 from genegate.networks.spaces import Leaf, choices, leaves
 
 MAX_OBSERVATION_SIZE = 2**24
@@ -17,9 +17,9 @@ MAX_OBSERVATION_SIZE = 2**24
 class Field:
     """One leaf's columns: its values or, for Discrete and MultiDiscrete, their one-hot codes."""
 
-    def __init__(self, leaf: Leaf, start: int) -> None:
+    def __init__(self, leaf: Leaf, start: int, kind: Kind) -> None:
         self.name, self.path, self.space = leaf
-        self.pixels = pixels_of(self.space)
+        self.kind, self.pixels = kind, pixels_of(self.space, kind)
         self.one_hot = isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
         self.size = math.prod(self.space.shape)
         if self.one_hot:
@@ -27,44 +27,66 @@ class Field:
             self._offsets = self._counts.cumsum() - self._counts
             self.size = int(self._counts.sum())
         self.columns = slice(start, start + self.size)
-        self.continuous = isinstance(self.space, spaces.Box) and self.pixels is None
+        self.continuous = isinstance(self.space, spaces.Box) and kind != "picture"
 
     def encoded(self, value: Any) -> np.ndarray:
         code = np.zeros(self.size, np.float32)
         if not self.space.shape:
             index = int(value) - int(self.space.start)
-            inside = 0 <= index < self.size
+            inside = 0 <= index < self.size and int(value) == value
         else:
             places = np.ravel(value).astype(int) - self._firsts
-            inside, index = ((places >= 0) & (places < self._counts)).all(), places + self._offsets
+            whole = places + self._firsts == np.ravel(value)
+            inside = (whole & (places >= 0) & (places < self._counts)).all()
+            index = places + self._offsets
         if not inside:
             raise InputError(f"{self.name} is {value}, which is outside its space, {self.space}")
         code[index] = 1
         return code
 
-    def check(self, observation: Any) -> None:
+    def value_in(self, observation: Any) -> np.ndarray:
         try:
             for key in self.path:
                 observation = observation[key]
         except (LookupError, TypeError):
             raise InputError(f"{self.name} is in the space, but not in the observation") from None
-        if np.size(observation) != math.prod(self.space.shape):
-            shape = np.shape(observation)
-            raise InputError(f"{self.name} has shape {shape}, but its space has {self.space.shape}")
+        return self.checked(observation)
+
+    def checked(self, value: Any) -> np.ndarray:
+        values, space = np.asarray(value), self.space
+        if values.shape != space.shape:
+            ours, theirs = ([n for n in shape if n != 1] for shape in (space.shape, values.shape))
+            if math.prod(ours) != values.size or (
+                ours != theirs and min(map(len, (ours, theirs))) > 1
+            ):
+                raise InputError(
+                    f"{self.name} has shape {values.shape}, but its space has {space.shape}"
+                )
+        if values.dtype != space.dtype and space.dtype == np.uint8 and image_axes(space):
+            with np.errstate(invalid="ignore"):
+                if (values.astype(np.uint8) != values).any():
+                    raise InputError(
+                        f"{self.name} has {values.dtype} values from {values.min():g} to "
+                        f"{values.max():g}, which the dtype of its space, uint8, cannot hold"
+                    )
+        return values
 
 
 class ObservationCodec:
-    def __init__(self, space: Space[Any]) -> None:
+    """`kinds` says how to read each leaf of the space; by default, as plain values."""
+
+    def __init__(self, space: Space[Any], kinds: Sequence[Kind] = ()) -> None:
         self.space = space
         self.fields: list[Field] = []
         self.size = 0
-        for leaf in leaves(space, "observation"):
-            self.fields.append(Field(leaf, self.size))
+        for index, leaf in enumerate(leaves(space, "observation")):
+            self.fields.append(Field(leaf, self.size, kinds[index] if kinds else "values"))
             self.size += self.fields[-1].size
         if not 0 < self.size <= MAX_OBSERVATION_SIZE:
             raise InputError(
                 f"an observation needs 1 to {MAX_OBSERVATION_SIZE:,} values, not {self.size:,}"
             )
+        self.paths = [field.path for field in self.fields]
         self.images = [(f.columns.start, f.pixels) for f in self.fields if f.pixels]
         # The columns that hold a Box's values, and no pixels or one-hot codes.
         self.continuous_columns = np.concatenate(
@@ -78,14 +100,23 @@ class ObservationCodec:
             else None
         )
         dtypes = [field.space.dtype for field in self.fields if isinstance(field.space, spaces.Box)]
-        only_image = len(self.images) == len(self.fields) == 1
+        only_image = [field.kind for field in self.fields] == ["picture"]
         small = only_image and dtypes == [np.uint8]
         self.dtype = np.result_type(np.uint8 if small else np.float32, *dtypes)
-        self._readers = [(f.path, f.encoded if f.one_hot else None) for f in self.fields]
+        self._readers = [
+            (f.path, f.encoded if f.one_hot else f.checked if len(f.space.shape) > 1 else None)
+            for f in self.fields
+        ]
+        self._vector_shape = space.shape if len(space.shape or ()) == 1 else None
         # Copies an observation into a row [size], so that the environment may reuse its arrays.
         self.write: Callable[[Any, np.ndarray], None] = (
             self._write_box if isinstance(space, spaces.Box) else self._write_fields
         )
+
+    def having_seen(self, rows: np.ndarray) -> "ObservationCodec":
+        """The codec that suits observations like `rows`, which this one wrote."""
+        kinds = [kind_of(field.space, rows[:, field.columns]) for field in self.fields]
+        return ObservationCodec(self.space, kinds)
 
     def reads(self, space: Space[Any]) -> bool:
         """Whether observations from `space` fit. A Box may have other bounds."""
@@ -109,9 +140,9 @@ class ObservationCodec:
 
     def _write_box(self, observation: Any, row: np.ndarray) -> None:
         values = np.asarray(observation)
-        if values.size != self.size:
-            self.fields[0].check(values)
-        row[...] = values if values.ndim == 1 else values.ravel()
+        row[...] = (
+            values if values.shape == self._vector_shape else self.fields[0].checked(values).ravel()
+        )
 
     def _write_fields(self, observation: Any, row: np.ndarray) -> None:
         parts = []
@@ -124,5 +155,5 @@ class ObservationCodec:
             np.concatenate(parts, axis=None, out=row, casting="unsafe")
         except (LookupError, TypeError, ValueError):
             for field in self.fields:
-                field.check(observation)
+                field.value_in(observation)
             raise

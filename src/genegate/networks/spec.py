@@ -26,6 +26,7 @@ class PolicySpec:
     atari_repeat: int | None = None  # for an Atari game: raw screens to each action
     sampled: bool = False  # whether scoring samples its actions, as on Atari
     masked: bool = False  # whether it was trained with action masks
+    observes_mask: bool = False  # whether the mask is a part of its Dict observations
 
     @classmethod
     def of(
@@ -46,6 +47,12 @@ class PolicySpec:
                 f"{MAX_WEIGHTS:,}; lower hidden"
             )
         return cls(observations, actions, scale_actions, network)
+
+    @classmethod
+    def bare(cls, observation_space: Space[Any], action_space: Space[Any]) -> "PolicySpec":
+        """The codecs alone, with no network."""
+        codecs = ObservationCodec(observation_space), ActionCodec(action_space, scaled=True)
+        return cls(*codecs, True, Network(()))
 
     def initial(
         self, seed: int, normalised: bool, log_std: float, output_gain: float, input_gain: float = 1
@@ -87,7 +94,7 @@ class Parameters(NamedTuple):
         if self.moments is None:
             return self
         rows = observations.reshape(-1, observations.shape[-1])
-        return self._replace(moments=self.moments.merge(Moments.of(rows)))
+        return self._replace(moments=self.moments.merge(Moments.of(rows, self.moments)))
 
 
 class Forward:
@@ -125,7 +132,8 @@ class Forward:
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         x = self._normalise(observations)[:, None]
         x, self._carry = self._network.apply(np, self._tensors, x, self._carry, self._gate)
-        return x[:, 0]
+        outputs: np.ndarray = x[:, 0]
+        return outputs
 
     def forget(self, actor: int) -> None:
         if self._recurrent:

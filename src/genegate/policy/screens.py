@@ -29,7 +29,7 @@ class Screens:
         self._stack = np.zeros(shape, np.uint8)
         self._repeat = repeat
         # The brighter of the last two, because some games draw a sprite every other frame.
-        self._latest: deque[np.ndarray] = deque(maxlen=min(2, repeat))
+        self._latest: deque[np.ndarray] = deque(maxlen=2)
         self._seen = 0
 
     def add(self, screen: np.ndarray) -> np.ndarray | None:

@@ -12,7 +12,7 @@ import safetensors.numpy
 from genegate.errors import InputError
 from genegate.networks import spaces
 from genegate.networks.actions import ActionCodec
-from genegate.networks.layers import Layer, Part
+from genegate.networks.layers import Layer, Part, Pixels
 from genegate.networks.network import Network
 from genegate.networks.normaliser import Moments
 from genegate.networks.observations import ObservationCodec
@@ -20,7 +20,7 @@ from genegate.networks.spaces import Arrays
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.policy.policy import Origin, Policy
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "genegate"
 _LAYERS: dict[str, type[Layer]] = {layer.kind: layer for layer in get_args(Layer)}
 
@@ -50,6 +50,8 @@ def disassemble(policy: Policy) -> tuple[dict[str, Any], Arrays]:
         "atari_repeat": spec.atari_repeat,
         "sampled": spec.sampled,
         "masked": spec.masked,
+        "observes_mask": spec.observes_mask,
+        "observation_kinds": [field.kind for field in spec.observations.fields],
         "layers": [_describe_layer(layer) for layer in spec.network.layers],
         "origin": origin._asdict() if origin else None,
     }
@@ -98,18 +100,33 @@ def _build_layer(kind: str, **fields: Any) -> Layer:
     return _LAYERS[kind](**values)
 
 
+def _from_format_1(
+    header: dict[str, Any], codec: ObservationCodec, network: Network
+) -> dict[str, Any]:
+    """There, whatever a `Pixels` layer reads is a picture, and no observation holds a mask."""
+    parts = [
+        each if isinstance(each, Part) else Part(each, 0, 0)
+        for each in network.layers
+        if isinstance(each, Part | Pixels)
+    ]
+    starts = {part.before for part in parts if isinstance(part.layer, Pixels)}
+    kinds = ["picture" if field.columns.start in starts else "values" for field in codec.fields]
+    return header | {"observation_kinds": kinds, "observes_mask": False}
+
+
 def assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
     def array(name: str, *shape: int) -> np.ndarray:
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} is not a finite array of shape {shape}")
         return arrays[name]
 
-    observations = ObservationCodec(
-        spaces.build(header["observation_space"], "observation", arrays)
-    )
+    network = Network(tuple(_build_layer(**layer) for layer in header["layers"]))
+    observation_space = spaces.build(header["observation_space"], "observation", arrays)
+    if header["format"] == 1:
+        header = _from_format_1(header, ObservationCodec(observation_space), network)
+    observations = ObservationCodec(observation_space, header["observation_kinds"])
     action_space = spaces.build(header["action_space"], "action", arrays)
     actions = ActionCodec(action_space, header["scale_actions"])
-    network = Network(tuple(_build_layer(**layer) for layer in header["layers"]))
     given = [observations.size, *(layer.outputs for layer in network.layers)]
     if given != [*(layer.inputs for layer in network.layers), actions.size]:
         raise ValueError("its layers do not fit its spaces")
@@ -141,6 +158,7 @@ def assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
             header["atari_repeat"],
             header["sampled"],
             header["masked"],
+            header["observes_mask"],
         ),
         parameters,
         Origin(origin["env"], tuple(origin["env_args"])) if named else None,

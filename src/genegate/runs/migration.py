@@ -30,7 +30,12 @@ def from_format_1(
     actors = [
         actor | {"raw_actions": actor["samples"], "carry": []} for actor in inner.get("actors", ())
     ]
-    training["collector"] = {"actors": actors, "batched": inner.get("collector")}
+    training["collector"] = {
+        "actors": actors,
+        "batched": inner.get("collector"),
+        "longest_episode": 0,
+        "endless": False,
+    }
     if "learner" in inner:
         inner = _learner(inner, shared_trunk=policy.spec.network.convolutional)
     if "gradient" not in trainer:

@@ -46,7 +46,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "actors": 64,
         "horizon": 5,
         "hidden": (512,),
-        "optimizer": "rmsprop",
+        "optimizer": "rmsprop-tf",
         "learning_rate": 7e-4,
         "gae_lambda": 1.0,
         "entropy_weight": 0.01,

@@ -1,0 +1,78 @@
+"""The global generators of `numpy.random` and `random`, which some environments draw from."""
+
+import random
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+NUMPY, PYTHON = BOTH = "numpy", "python"
+GlobalState = dict[str, Any]
+
+
+def global_state() -> GlobalState:
+    state = np.random.get_state(legacy=False)  # noqa: NPY002
+    inner = {name: np.asarray(value).tolist() for name, value in state["state"].items()}
+    return {NUMPY: {**state, "state": inner}, PYTHON: random.getstate()}
+
+
+def used_since(state: GlobalState) -> set[str]:
+    return {name for name, now in global_state().items() if now != state[name]}
+
+
+@contextmanager
+def borrowed(start: GlobalState | None = None) -> Iterator[None]:
+    """Leave the global generators as they were found. Within, they go on from `start`."""
+    before = global_state()
+    try:
+        if start is not None:
+            put(start)
+        yield
+    finally:
+        put(before)
+
+
+def seed_globals(seed: int) -> None:
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
+
+
+def put(state: GlobalState) -> None:
+    if state[NUMPY]["bit_generator"] == type(np.random.get_bit_generator()).__name__:
+        np.random.set_state(state[NUMPY])  # noqa: NPY002
+    random.setstate(state[PYTHON])
+
+
+class OwnGenerators(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Gives an environment its own copy of the global generators, seeded with each episode."""
+
+    def __init__(self, env: Any, names: Collection[str] = BOTH) -> None:
+        super().__init__(env)
+        self._names = names
+        self._seed(0)
+
+    def _seed(self, seed: int | None) -> None:
+        self._numpy, self._python = np.random.MT19937(seed), random.Random(seed).getstate()
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        self._seed(seed)
+        return self._swapped(self.env.reset, seed=seed)
+
+    def step(self, action: Any) -> Any:
+        return self._swapped(self.env.step, action)
+
+    def _swapped(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        host_numpy = np.random.get_bit_generator()
+        np.random.set_bit_generator(self._numpy)
+        # Python's can only be copied, which takes many times as long.
+        if host_python := PYTHON in self._names and random.getstate():
+            random.setstate(self._python)
+        try:
+            return method(*arguments, **keywords)
+        finally:
+            np.random.set_bit_generator(host_numpy)
+            if host_python:
+                self._python = random.getstate()
+                random.setstate(host_python)
