@@ -55,7 +55,7 @@ class Protocol:
         for name in own.keys() - {*valid, "game", "frameskip", "render_mode"}:
             raise unknown_name("Atari argument", name, valid)
         arguments = {name: own[name] for name in _ARGUMENTS if name in own}
-        # To Gymnasium, -1 steps or 0 frames mean no limit. The vector environment takes them literally.
+        # For Gymnasium, -1 steps or 0 frames are no limit; the vector environment would stop.
         if (steps := own.get("max_episode_steps") or 0) > 0:
             arguments[_FRAME_LIMIT] = min(steps * FRAMES_IN_A_STEP, _NO_LIMIT)
         elif (arguments.get(_FRAME_LIMIT) or 0) <= 0:

@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 NUMPY, PYTHON = BOTH = "numpy", "python"
 GlobalState = dict[str, Any]
@@ -40,7 +41,7 @@ def seed_globals(seed: int) -> None:
 
 
 def put(state: GlobalState) -> None:
-    if state[NUMPY]["bit_generator"] == type(np.random.get_bit_generator()).__name__:
+    if state[NUMPY]["bit_generator"] == type(get_bit_generator()).__name__:
         np.random.set_state(state[NUMPY])  # noqa: NPY002
     random.setstate(state[PYTHON])
 
@@ -64,15 +65,15 @@ class OwnGenerators(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self._swapped(self.env.step, action)
 
     def _swapped(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
-        host_numpy = np.random.get_bit_generator()
-        np.random.set_bit_generator(self._numpy)
+        host_numpy = get_bit_generator()
+        set_bit_generator(self._numpy)
         # Python's can only be copied, which takes many times as long.
         if host_python := PYTHON in self._names and random.getstate():
             random.setstate(self._python)
         try:
             return method(*arguments, **keywords)
         finally:
-            np.random.set_bit_generator(host_numpy)
+            set_bit_generator(host_numpy)
             if host_python:
                 self._python = random.getstate()
                 random.setstate(host_python)

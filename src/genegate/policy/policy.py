@@ -52,8 +52,8 @@ class Policy:
         if self.spec.atari_repeat and is_screen(observation):
             if self.spec.atari_repeat == 1:
                 raise InputError(
-                    "this environment's screens skip frames that the policy saw in training; give "
-                    "it those of FrameStackObservation(AtariPreprocessing(make(ID, frameskip=1)), 4)"
+                    "these screens skip frames that the policy saw in training; instead, use "
+                    "FrameStackObservation(AtariPreprocessing(gymnasium.make(ID, frameskip=1)), 4)"
                 )
             shape = observations.space.shape or ()
             self._screens = self._screens or Screens(shape, self.spec.atari_repeat)
