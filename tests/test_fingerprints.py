@@ -32,6 +32,7 @@ def defined(source):
         "f = np.vectorize(lambda x: VALUE)",
         "f = lambda x: dict(keyVALUE=x)",
         "state = {'n': 0, 'data': VALUE}\ndef f(x): state['n'] += 1",
+        "config = {'data': VALUE}\ndef f(x): config.update(x)",
         "class f:\n bonus = VALUE\n def __init__(self, b): self.bonus = b",
         "class F:\n def set(self, d): self.d = d\n def __call__(self, x): return self.d\n"
         "f = F(); f.set(VALUE)",

@@ -31,6 +31,9 @@ _PLAIN = {type(None), type(...), bool, int, float, complex, bytes, range, slice}
 # Using one of these changes it, so only its type counts.
 _CONSUMED = (Iterator, io.IOBase, np.random.Generator, np.random.RandomState, random.Random)
 _CALLED_IN_A_RUN = ("__call__", "reset", "step", "render", "close")
+_GYMNASIUM_CACHES = ("_np_random", "_np_random_seed", "_cached_spec")
+_DICTS_REMEMBERED = 64
+_first_seen: dict[int, tuple[list[tuple[str, str]], Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,8 @@ class _Walk:
 
     def _parts(self, thing: Any) -> Iterable[Any]:
         kind = type(thing)
+        if self._mutations.fills(thing) and isinstance(thing, dict):
+            return self._as_first_seen(thing)
         if self._mutations.fills(thing) or isinstance(thing, _CONSUMED):
             return [kind.__name__]
         if kind in (list, tuple):
@@ -133,6 +138,14 @@ class _Walk:
     def _entries(self, owner: Any, entries: Mapping[Any, Any]) -> list[tuple[str, str]]:
         kept = [key for key in entries if not self._mutations.sets(owner, key)]
         return [(name, self.digest(entries[key])) for name, key in self._in_order(kept)]
+
+    def _as_first_seen(self, table: dict[Any, Any]) -> list[tuple[str, str]]:
+        """A dict that the code writes to may hold settings too, as it did before any call."""
+        if id(table) not in _first_seen:
+            if len(_first_seen) == _DICTS_REMEMBERED:
+                del _first_seen[next(iter(_first_seen))]
+            _first_seen[id(table)] = self._entries(table, table), table
+        return _first_seen[id(table)][0]
 
     def _in_order(self, keys: Iterable[Any]) -> list[tuple[str, Any]]:
         return sorted(((self.digest(key), key) for key in keys), key=lambda pair: pair[0])
@@ -276,5 +289,6 @@ def _without_caches(kind: type, state: dict[Any, Any]) -> dict[Any, Any]:
     return {
         name: value
         for name, value in state.items()
-        if not isinstance(getattr(kind, str(name), None), cached_property)
+        if name not in _GYMNASIUM_CACHES
+        and not isinstance(getattr(kind, str(name), None), cached_property)
     }

@@ -27,6 +27,7 @@ class _Access(NamedTuple):
 
     path: tuple[str, ...]
     stores: bool
+    accumulates: bool  # as `+=` does
 
 
 class Mutations:
@@ -72,7 +73,7 @@ class Mutations:
         arguments |= function.__kwdefaults__ or {}
         arguments |= dict(zip(names, args, strict=False)) | dict(kwargs)
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        for (scope, name, *steps), stores in _accesses(code):
+        for (scope, name, *steps), stores, accumulates in _accesses(code):
             value = arguments.get(name, _UNKNOWN)
             owner = function.__globals__ if scope == "GLOBAL" else cells.get(name)
             if stores and not steps and owner is not None:
@@ -82,9 +83,13 @@ class Mutations:
             elif name in cells:
                 with suppress(ValueError):  # not assigned yet
                     value = cells[name].cell_contents
-            # Where a class stands in for its instances, `self.x = ...` leaves the class alone.
-            on_instance = name in arguments and isinstance(value, type) and len(steps) == 1
-            self._follow_path(value, steps, stores and not on_instance)
+            if stores and name in arguments and len(steps) == 1 and value is not _UNKNOWN:
+                # Where a class stands in for its instances, `self.x = ...` leaves it alone. And
+                # what a constructor takes is a setting, even if a method can replace it.
+                stores = not isinstance(value, type) and (
+                    accumulates or steps[0] not in _constructor_parameters(type(value))
+                )
+            self._follow_path(value, steps, stores)
 
     def _follow_path(self, value: Any, steps: list[str], stores: bool) -> None:
         for position, step in enumerate(steps, 1):
@@ -102,6 +107,11 @@ class Mutations:
                 self._entries[id(value), step] = value
                 return
             value = _part(value, step)
+
+
+def _constructor_parameters(kind: type) -> tuple[str, ...]:
+    code = getattr(inspect.getattr_static(kind, "__init__"), "__code__", None)
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
 
 
 def _part(owner: Any, name: str) -> Any:
@@ -137,6 +147,7 @@ def _own_accesses(code: CodeType) -> Iterator[_Access]:
             subject = "SUBSCR"
         end = at.end_lineno, at.end_col_offset
         begun = paths.setdefault((at.lineno, at.col_offset), {})
+        was_read = end in begun
         shorter = max((other for other in begun if other < end), default=None)
         if subject == "CONST" and isinstance(name, str):
             keys[at.end_lineno, at.end_col_offset + len("]")] = name
@@ -151,4 +162,4 @@ def _own_accesses(code: CodeType) -> Iterator[_Access]:
             begun[end] = (*begun[shorter], keys.get(end, _ANY_ITEM))
         else:
             continue
-        yield _Access(begun[end], action in ("STORE", "DELETE"))
+        yield _Access(begun[end], action in ("STORE", "DELETE"), was_read)
