@@ -1,8 +1,7 @@
 """Each command: options in, a result out, both as JSON fields and as a sentence."""
 
-import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +9,8 @@ import genegate
 from genegate.cli.options import compare_arguments, minimize_arguments, train_arguments
 from genegate.envs.arguments import parse_env_args
 from genegate.reporting.progress import clock, number
-from genegate.runs.files import CONFIG_FILE, POLICY_FILE, slug
+from genegate.runs.files import CONFIG_FILE, POLICY_FILE, reserved_folder, shell_word, slug
+from genegate.settings.algorithms import DEFAULT_ALGORITHM
 
 
 class Result(NamedTuple):
@@ -21,11 +21,16 @@ class Result(NamedTuple):
 
 def train(**options: Any) -> Result:
     arguments = train_arguments(options)
-    with _resumable(arguments["out"]):
+    with ExitStack() as stack:
+        if "out" not in arguments:
+            reserved = reserved_folder(arguments["env"], arguments.get("algo", DEFAULT_ALGORITHM))
+            arguments["out"] = stack.enter_context(reserved)
+        stack.enter_context(_resumable(arguments["out"]))
         return _run_result(genegate.train(**arguments, progress=True))
 
 
-def resume(run: str, **options: Any) -> Result:
+def resume(run: str, env_arg: list[str] | None = None, **options: Any) -> Result:
+    options["env_kwargs"] = parse_env_args(env_arg or [])
     with _resumable(run):
         return _run_result(genegate.resume(run, **options, progress=True))
 
@@ -41,7 +46,7 @@ def _resumable(folder: str | Path) -> Iterator[None]:
         yield
     except KeyboardInterrupt as interrupt:
         if Path(folder, CONFIG_FILE).exists():
-            interrupt.add_note(f"to continue: genegate resume {shlex.quote(str(folder))}")
+            interrupt.add_note(f"to continue: genegate resume {shell_word(str(folder))}")
         raise
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from genegate.envs.arguments import parse_env_args
 from genegate.errors import InputError, unknown_name
 from genegate.evolution.ranges import Int, Log, Range
-from genegate.runs.files import slug, unused_folder
-from genegate.settings.algorithms import DEFAULT_ALGORITHM, MINIMIZE, TRAIN, Catalogue
+from genegate.runs.files import RECORD_KEYS, is_a_runs_config, slug
+from genegate.settings.algorithms import MINIMIZE, TRAIN, Catalogue
 from genegate.settings.config import read_toml
 from genegate.settings.presets import PRESETS
 
@@ -34,12 +34,13 @@ def train_arguments(flags: Options) -> Options:
         raise InputError("name an environment, as in: genegate train CartPole-v1")
     typed = [*map(str, options.pop("env_args", [])), *options.pop("env_arg", [])]
     options["env_kwargs"] = options.get("env_kwargs", {}) | parse_env_args(typed)
-    if "out" not in options:
-        options["out"] = unused_folder(options["env"], options.get("algo", DEFAULT_ALGORITHM))
     return options
 
 
 def compare_arguments(flags: Options) -> Options:
+    from genegate.jobs.contestants import sources_of  # late, as other commands need no JAX
+    from genegate.jobs.reuse import folder_for
+
     options = dict(flags)
     options["env_kwargs"] = parse_env_args(options.pop("env_arg", []))
     if "out" not in options:
@@ -47,7 +48,8 @@ def compare_arguments(flags: Options) -> Options:
         question = {name: value for name, value in options.items() if name not in _FREE_TO_CHANGE}
         mark = hashlib.sha256(repr(sorted(question.items())).encode()).hexdigest()[:6]
         first = slug(options["envs"][0].rpartition(":")[2])
-        options["out"] = Path("runs", f"compare-{first}-{mark}")
+        options["envs"] = sources_of(options["envs"], options["env_kwargs"])
+        options["out"] = folder_for(Path("runs", f"compare-{first}-{mark}"), options["envs"])
     return options
 
 
@@ -71,11 +73,16 @@ def _with_config(flags: Options, catalogue: Catalogue, keys: dict[str, type]) ->
     path = Path(flags.pop("config")).expanduser()
     config = {name.replace("-", "_"): value for name, value in read_toml(path).items()}
     settings = {name for entry in catalogue.algorithms.values() for name in entry.fields}
+    is_record = is_a_runs_config(path)
     for name, value in config.items():
+        if is_record and name in RECORD_KEYS:
+            continue
         if name not in settings and name not in keys:
             raise InputError(f"{path}: {unknown_name('setting', name, [*settings, *keys])}")
         if not isinstance(value, keys.get(name, object)):
             raise InputError(f"{path}: {name} must be a {keys[name].__name__}, not {value!r}")
+    if is_record:
+        config = _as_settings(config, path.parent, flags)
     # A flag outranks all that the file says on its subject.
     outranked = set(PRESETS.get(flags.get("preset", ""), ()))
     if flags.get("algo", config.get("algo")) != config.get("algo"):
@@ -83,6 +90,23 @@ def _with_config(flags: Options, catalogue: Catalogue, keys: dict[str, type]) ->
     if "env" in config and flags.get("env", config["env"]) != config["env"]:
         outranked |= {"task", *_TRAIN_TABLES}
     return {name: value for name, value in config.items() if name not in outranked} | flags
+
+
+def _as_settings(config: Options, folder: Path, flags: Options) -> Options:
+    """A run's record as a settings file, in which the environment is one that the user means."""
+    from genegate.runs.provenance import Recorded  # late, as it imports Gymnasium
+
+    added = [f"{name}={value!r}" for name, value in config.pop("env_kwargs", {}).items()]
+    if added:  # by hand, so they need the same check as the others
+        config["env_args"] = [*added, *config.get("env_args", [])]
+    recorded = Recorded.in_run(config, folder)
+    settings = {name: value for name, value in config.items() if name not in RECORD_KEYS}
+    if "env" not in flags:
+        return settings | ({"env": recorded.env("genegate train ")} if recorded.origin else {})
+    if not recorded.is_same_as(flags["env"]):
+        return {name: value for name, value in settings.items() if name not in ("task", "env_args")}
+    recorded.kwargs_for(flags["env"], parse_env_args(flags.get("env_arg", [])))
+    return settings | {"env": flags["env"]}
 
 
 def _listed(text: str) -> list[str]:

@@ -148,6 +148,8 @@ def _ray_flag(parser: _Parser) -> None:
 
 def _resume_flags(parser: _Parser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder")
+    parser.add_argument("--env", help=f"{_ENV_HELP} (default: the one that it was trained on)")
+    _env_arg_flag(parser)
     parser.add_argument("--total-steps", metavar="N", help="a new budget for the whole run")
     _ray_flag(parser)
     for name in ("workers", "target", "time_limit"):

@@ -13,7 +13,16 @@ from genegate.errors import Error, RunError
 from genegate.jobs.contestants import Job
 from genegate.jobs.resume import resume
 from genegate.jobs.train import train
-from genegate.runs.files import CONFIG_FILE, RESULT_FILE, write_atomically, write_result, writing_to
+from genegate.runs.files import (
+    CONFIG_FILE,
+    RESULT_FILE,
+    read_config,
+    write_atomically,
+    write_config,
+    write_result,
+    writing_to,
+)
+from genegate.runs.provenance import sealed
 from genegate.workers.backends import Backend
 from genegate.workers.dispatcher import Dispatcher
 
@@ -38,6 +47,8 @@ def run_all(jobs: Sequence[Job], workers: int | None, backend: Backend) -> Itera
             job = jobs[order.job]
             files, failure = ({}, str(result)) if isinstance(result, RunError) else result
             _unpack(files, job.folder)
+            if CONFIG_FILE in files:
+                _adopt(job.folder)
             if failure is not None:
                 write_result(job.folder, {"failure": failure, "config": job.config})
             yield job
@@ -66,16 +77,23 @@ class _Runner:
         pass
 
     def _failure_of(self, job: Job, folder: Path) -> str | None:
-        common: dict[str, Any] = {"env_kwargs": job.env_kwargs, "workers": self._workers}
+        common: dict[str, Any] = {"workers": self._workers}
         try:
             if (folder / CONFIG_FILE).exists():
                 function = {name: value for name, value in job.settings.items() if callable(value)}
-                resume(folder, job.env, **common, **function)
+                resume(folder, job.source, **common, **function)
             else:
-                train(job.env, out=folder, **common, **job.settings)
+                (folder / RESULT_FILE).unlink(missing_ok=True)  # that of an earlier failure
+                train(job.source, out=folder, **common, **job.settings)
         except Error as error:
             return "\n".join([str(error), *getattr(error, "__notes__", ())])
         return None
+
+
+def _adopt(folder: Path) -> None:
+    """A run that came from a cluster's node was sealed there, for another folder."""
+    with writing_to(folder):
+        write_config(folder, sealed(read_config(folder) or {}, folder))
 
 
 def _files(folder: Path) -> Files:

@@ -14,17 +14,26 @@ from genegate.jobs.batch import run_all
 from genegate.jobs.contestants import Entries, Envs, Job, jobs_of
 from genegate.jobs.execution import Progress
 from genegate.jobs.report import REPORT_FILE
+from genegate.jobs.reuse import check_reusable, set_aside_failures
 from genegate.reporting import tables
 from genegate.reporting.groups import Task, tasks_of
 from genegate.reporting.page import page, sections_of
 from genegate.reporting.progress import ComparisonStatus, number, progress_view
 from genegate.reporting.verdict import Verdict, verdicts_of
-from genegate.runs.files import claim, write_atomically, writing_to
+from genegate.runs.files import (
+    check_absent,
+    claim,
+    holds_json_with,
+    is_page,
+    write_atomically,
+    writing_to,
+)
 from genegate.runs.records import RunRecord
 from genegate.settings.jobs import CompareSettings
 from genegate.workers.backends import backend_at
 
 VERDICT_FORMAT = 1
+_VERDICT_FILE = "verdict.json"
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,8 @@ def compare(
             a dict of `algo` and the settings that it changes.
         seeds: Runs of each entry on each environment.
         out: The folder for the runs, the verdict and the page. The same call skips what has
-            finished there, and resumes or retries the rest. Without it, nothing is kept.
+            finished there, and resumes or retries the rest. Runs of other code or arguments are
+            refused. Without it, nothing is kept.
         env_kwargs: Keyword arguments for every environment.
         target: The training score to time each run to. It stops none.
         workers: Runs at a time; by default, one for each usable core.
@@ -92,7 +102,10 @@ def compare(
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).expanduser()
         jobs = jobs_of(folder, envs, algos, own.seeds, env_kwargs, settings)
+        _check_replaceable(folder)
         stack.enter_context(claim(folder))
+        check_reusable(folder, jobs)
+        set_aside_failures(folder, jobs)
         _finish(jobs, own.workers, ray, progress)
         tasks = tasks_of(RunRecord.read(job.folder) for job in jobs)
         result = Comparison(
@@ -101,6 +114,14 @@ def compare(
         if out:
             _write(folder, tasks, result)
         return result
+
+
+def _check_replaceable(folder: Path) -> None:
+    """The verdict is written first, so it vouches for the files beside it."""
+    if not holds_json_with(folder / _VERDICT_FILE, "format", "verdicts"):
+        check_absent(folder, (_VERDICT_FILE, "verdict.csv", "pairs.csv", "runs.csv"))
+        if not is_page(folder / REPORT_FILE):  # `report` may have been run on the first runs
+            check_absent(folder, [REPORT_FILE])
 
 
 def _finish(jobs: Sequence[Job], workers: int | None, ray: str | None, progress: Progress) -> None:
@@ -123,7 +144,7 @@ def _finish(jobs: Sequence[Job], workers: int | None, ray: str | None, progress:
 
 def _write(folder: Path, tasks: Sequence[Task], result: Comparison) -> None:
     contents = {
-        "verdict.json": json.dumps(
+        _VERDICT_FILE: json.dumps(
             {"format": VERDICT_FORMAT, **result.as_dict()}, indent=1
         ).encode(),
         "verdict.csv": tables.as_csv(tables.verdict_rows(result.verdicts)),

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from genegate.envs.sources import EnvLike, env_source
+from genegate.envs.sources import EnvLike, EnvSource, env_source, label_of
 from genegate.errors import InputError, RunError, unknown_name
 from genegate.jobs.train import planned
-from genegate.runs.files import read_config, slug
+from genegate.runs.files import slug
+from genegate.runs.provenance import described
 from genegate.settings.algorithms import TRAIN, train_settings
 
 Envs = EnvLike | Iterable[EnvLike] | Mapping[str, EnvLike]
@@ -25,8 +26,7 @@ class Job:
     """One run."""
 
     folder: Path
-    env: EnvLike
-    env_kwargs: Mapping[str, Any] | None
+    source: EnvSource  # pinned once, so that every seed plays the same code
     settings: dict[str, Any]  # with `algo` and `preset`, as `train` takes them
     config: dict[str, Any]  # what its `config.toml` will hold
     probed: bool  # if not, `config` lacks what depends on the environment
@@ -48,12 +48,12 @@ def jobs_of(
     entries = _with_shared(_entries(algos), shared)
     firsts = [
         _first_job(
-            out / _part(task) / _part(name), env, env_kwargs, own | {"task": task, "name": name}
+            out / folder_name(task) / folder_name(name), source, own | {"task": task, "name": name}
         )
-        for task, env in _tasks(envs, env_kwargs).items()
+        for task, source in sources_of(envs, env_kwargs).items()
         for name, own in entries.items()
     ]
-    jobs = [
+    return [
         replace(
             job,
             folder=job.folder / f"seed-{seed}",
@@ -63,39 +63,22 @@ def jobs_of(
         for seed in range(seeds)
         for job in firsts
     ]
-    for job in jobs:
-        _check_same_run(job)
-    return jobs
 
 
-def _first_job(
-    folder: Path, env: EnvLike, env_kwargs: Mapping[str, Any] | None, settings: dict[str, Any]
-) -> Job:
+def _first_job(folder: Path, source: EnvSource, settings: dict[str, Any]) -> Job:
     given, probed = dict(settings), True
     algo, preset, init = (given.pop(name, None) for name in ("algo", "preset", "init"))
     try:
-        plan, config = planned(env, algo, preset, env_kwargs, init, given)
+        plan, config = planned(source, algo, preset, None, init, given)
         plan.check()
-        env = plan.source.origin.env if plan.source.origin and isinstance(env, str) else env
     except RunError:  # an environment that raises fails its own runs, and stops no others
         config, probed = {"algo": algo, **train_settings(algo, preset, given).stored()}, False
+        config |= described(source)
     stored = {n: list(v) if isinstance(v, tuple) else v for n, v in config.items() if v is not None}
-    return Job(folder, env, env_kwargs, settings, stored, probed)
+    return Job(folder, source, settings, stored, probed)
 
 
-def _check_same_run(job: Job) -> None:
-    stored = read_config(job.folder)
-    if stored is None or not job.probed:
-        return
-    for name in [*job.config, *stored]:
-        if name != "workers" and stored.get(name) != (value := job.config.get(name)):
-            raise InputError(
-                f"{job.folder} holds a run whose {name} is {stored.get(name)!r}, not {value!r}; "
-                "choose another out"
-            )
-
-
-def _part(name: str) -> str:
+def folder_name(name: str) -> str:
     """A folder's name, which no other name shares."""
     if name == slug(name):
         return name
@@ -113,11 +96,14 @@ def _named(pairs: Iterable[tuple[str, Any]], kind: str) -> dict[str, Any]:
     return named
 
 
-def _tasks(envs: Envs, env_kwargs: Mapping[str, Any] | None) -> dict[str, EnvLike]:
+def sources_of(envs: Envs, env_kwargs: Mapping[str, Any] | None) -> dict[str, EnvSource]:
+    """By the names of their tasks."""
     if isinstance(envs, Mapping):
-        return _named(((str(name), env) for name, env in envs.items()), "envs")
-    listed = envs if isinstance(envs, Iterable) and not isinstance(envs, str) else [envs]
-    return _named(((env_source(env, env_kwargs).label, env) for env in listed), "envs")
+        named = _named(((str(name), env) for name, env in envs.items()), "envs")
+    else:
+        listed = envs if isinstance(envs, Iterable) and not isinstance(envs, str) else [envs]
+        named = _named(((label_of(env), env) for env in listed), "envs")
+    return {name: env_source(env, env_kwargs) for name, env in named.items()}
 
 
 def _entries(algos: Entries) -> dict[str, dict[str, Any]]:

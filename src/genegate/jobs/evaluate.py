@@ -8,11 +8,11 @@ from typing import Any
 from genegate.collect.arena import Arena
 from genegate.collect.episodes import Evaluation
 from genegate.collect.video import film
-from genegate.envs.arguments import parse_env_args
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
 from genegate.policy.policy import Policy
-from genegate.runs.folder import load_policy
+from genegate.runs.folder import load_policy, recorded_env
+from genegate.runs.provenance import vouch_for
 from genegate.settings.jobs import SCORING_EPISODES, SCORING_SEED, EvaluateSettings
 from genegate.streams import Stream, episode_seeds, stream
 
@@ -45,24 +45,28 @@ def evaluate(
 ) -> Evaluation:
     """Play whole episodes, by default the ones that scored the policy's run.
 
-    Without `env`, the environment is the one that the policy was trained on, and `env_kwargs`
-    are laid over the arguments that it had then. `video` names an mp4 or gif file for the
-    first episode.
+    Without `env`, the environment is the one that the policy was trained on. For that one,
+    named or not, `env_kwargs` are laid over the arguments that it had then. `video` names an mp4
+    or gif file for the first episode.
     """
     settings = EvaluateSettings.checked(
         {"episodes": episodes, "seed": seed, "stochastic": stochastic, "workers": workers}
     )
+    path = Path(policy).expanduser() if isinstance(policy, str | PathLike) else None
     policy = as_policy(policy)
-    if env is None:
-        if policy.origin is None:
-            raise InputError("this policy does not name its environment; give one (--env)")
-        env = policy.origin.env
-        env_kwargs = {**parse_env_args(policy.origin.env_args), **(env_kwargs or {})}
+    recorded = recorded_env(policy, path)
+    if env is None and recorded.origin is None:
+        raise InputError("this policy does not name its environment; give one (--env)")
+    chosen = recorded.env() if env is None else env
+    kwargs = recorded.kwargs_for(chosen, env_kwargs)
     seeds = episode_seeds(stream(settings.seed, Stream.EVALUATION), settings.episodes)
     if video is not None:
-        film(Path(video).expanduser(), policy, env, env_kwargs or {}, seeds[0], settings.stochastic)
-    source = env_source(env, env_kwargs)
+        film(Path(video).expanduser(), policy, chosen, kwargs, seeds[0], settings.stochastic)
+    source = env_source(chosen, kwargs)
     facts = source.probe()
     policy.spec.check_fits(facts.observation_space, facts.action_space)
-    with Arena(source, policy.spec, facts, min(settings.workers, len(seeds))) as arena:
+    if isinstance(env, str) and not recorded.trusted:
+        vouch_for(source.origin)
+    workers = min(settings.workers, len(seeds))
+    with source.code.active(), Arena(source, policy.spec, facts, workers) as arena:
         return arena.evaluate(policy.parameters, seeds, settings.stochastic)

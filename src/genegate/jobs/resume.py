@@ -1,5 +1,6 @@
 """Continuing a run from its newest whole checkpoint."""
 
+import logging
 import time
 from collections.abc import Mapping
 from contextlib import closing
@@ -7,16 +8,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from genegate.envs.arguments import parse_env_args
-from genegate.envs.sources import EnvLike, env_source
+from genegate.envs.sources import EnvLike, EnvSource, env_source
 from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
+from genegate.runs.files import RECORD_KEYS
 from genegate.runs.folder import RunFolder
+from genegate.runs.provenance import Recorded, described, has_changed, vouch_for
 from genegate.settings.algorithms import train_settings
 from genegate.settings.base import A_FUNCTION
 from genegate.workers.backends import backend_at
 
-_NOT_SETTINGS = ("env", "env_args", "algo", "preset", "init")
+_NOT_SETTINGS = ("env", "env_args", "algo", "preset", "init", *RECORD_KEYS)
+_ENVIRONMENT = ("env", "env_name", "env_args", "env_args_not_stored", "fingerprint")
 _MAY_CHANGE = ("workers", "target", "time_limit", "schedule")
 
 
@@ -34,9 +37,10 @@ def resume(
 
     Args:
         run: The run folder.
-        env: Only where the run was given an object that has no importable name.
+        env: The environment, if the run was given an object, its file cannot be found, or the
+            run is someone else's. If it has changed, the policy so far is kept as a copy.
         total_steps: A new budget for the whole run, which extends a finished one.
-        env_kwargs: Keyword arguments for `env`.
+        env_kwargs: Keyword arguments for the environment, laid over those that it had.
         ray: As for `train`.
         progress: As for `train`.
         **settings: `workers`, `target` or `time_limit`, to change them; `schedule`, if the run
@@ -53,21 +57,50 @@ def resume(
         if (stored | settings).get("schedule") == A_FUNCTION:
             raise InputError("this run's schedule is a function: pass it to genegate.resume")
         checked = train_settings(config["algo"], None, stored | settings)
-        if env is None:
-            if "env" not in config:
-                raise InputError("this run's environment has no name: pass it to genegate.resume")
-            env, env_kwargs = (
-                config["env"],
-                {**parse_env_args(config["env_args"]), **(env_kwargs or {})},
+        recorded = Recorded.in_run(config, folder.path)
+        if env is None and recorded.origin is None:
+            raise InputError(
+                "this run's environment has no name: give one (--env), "
+                "or pass it to genegate.resume"
             )
-        source, start = env_source(env, env_kwargs), folder.checkpoint()
+        chosen = recorded.env() if env is None else env
+        source = env_source(chosen, recorded.kwargs_for(chosen, env_kwargs))
+        start = folder.checkpoint()
         if total_steps is not None and checked.steps < min(start.steps, stored["steps"]):
             raise InputError(
                 f"total_steps counts the whole run, which is at {start.steps:,} already"
             )
         plan = Plan(config["algo"], checked, source, source.probe(), start)
         plan.check(ray)
-        # Workers and a time limit are about this sitting, not about the run.
-        folder.write_config(config | {"steps": checked.steps, "target": checked.target})
-        with backend_at(ray) as backend:
+        if isinstance(env, str) and not recorded.trusted:
+            vouch_for(source.origin)
+        with backend_at(ray) as backend, source.code.active():
+            config = _with_environment(config, source, folder, start.steps)
+            # Workers and a time limit are about this sitting, not about the run.
+            folder.write_config(config | {"steps": checked.steps, "target": checked.target})
             return execute(plan, backend, folder, progress, started)
+
+
+def _with_environment(
+    config: dict[str, Any], source: EnvSource, folder: RunFolder, steps: int
+) -> dict[str, Any]:
+    """Record the environment that the run goes on with, and keep what another one made."""
+    updated = {name: value for name, value in config.items() if name not in _ENVIRONMENT}
+    updated = described(source) | updated
+    if source.origin is None:
+        updated.setdefault("task", source.label)
+    if not has_changed(config, source):
+        if "fingerprint" not in config and ":" in config.get("env", ":"):
+            folder.keep_earlier(0)  # a run from before fingerprints cannot show an edit
+        return updated
+    earlier = config.get("earlier", [])
+    kept = folder.keep_earlier(len(earlier) + 1)
+    logging.getLogger("genegate").warning(
+        "the code or arguments of %s have changed; the run goes on with them from step %s%s",
+        source.label,
+        f"{steps:,}",
+        f", and its policy so far is kept as {folder.path / kept}" if kept else "",
+    )
+    then = {name: config[name] for name in ("env", "env_args", "fingerprint") if name in config}
+    then |= {"steps": steps} | ({"policy": kept} if kept else {})
+    return updated | {"earlier": [*earlier, then]}

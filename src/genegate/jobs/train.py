@@ -10,12 +10,13 @@ from typing import Any
 
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
+from genegate.fingerprints import fingerprint
 from genegate.jobs.evaluate import PolicyLike, as_policy
 from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.learners import setup
 from genegate.policy.policy import Policy
-from genegate.runs.files import check_unused
-from genegate.runs.folder import Checkpoint, RunFolder
+from genegate.runs.folder import Checkpoint, RunFolder, check_free
+from genegate.runs.provenance import described
 from genegate.settings.algorithms import DEFAULT_ALGORITHM, TRAIN, train_settings
 from genegate.settings.jobs import TrainSettings
 from genegate.workers.backends import backend_at
@@ -53,10 +54,11 @@ def train(
     started = time.perf_counter()
     path = None if out is None else Path(out).expanduser()
     if path is not None:
-        check_unused(path)
+        check_free(path)
     plan, config = planned(env, algo, preset, env_kwargs, init, settings)
     plan.check(ray)
     with ExitStack() as stack:
+        stack.enter_context(plan.source.code.active())
         backend = stack.enter_context(backend_at(ray))
         folder = (
             stack.enter_context(closing(RunFolder.new(path, config, plan.start))) if path else None
@@ -83,10 +85,14 @@ def planned(
     else:
         saved = Policy(replace(saved.spec, masked=bool(facts.masks)), saved.parameters)
         start = Checkpoint(saved, saved, None)
-    config = {**(source.origin._asdict() if source.origin else {}), "algo": algo, "preset": preset}
+    config = {**described(source), "algo": algo, "preset": preset}
     if isinstance(init, str | PathLike):
         config["init"] = str(Path(init).expanduser().resolve())
     config |= checked.stored()
+    # What the settings' text cannot hold: a function, or the weights to start from.
+    unwritten: list[Any] = [value for _, value in checked if callable(value)]
+    if unwritten := unwritten + ([saved.parameters] if saved else []):
+        config["method_fingerprint"] = fingerprint(unwritten)
     if source.origin is None:
         config["task"] = checked.task or source.label
     return Plan(algo, checked, source, facts, start), config

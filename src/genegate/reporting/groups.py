@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from genegate.runs.records import RunRecord
@@ -44,17 +45,50 @@ def differing(methods: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def tasks_of(runs: Iterable[RunRecord]) -> list[Task]:
-    grouped: dict[tuple[Any, ...], dict[tuple[Any, str], list[RunRecord]]] = {}
-    for run in runs:
-        config = run.config
-        # Two files may each have an environment of the same name.
-        task = run.task, run.is_search, None if "task" in config else config.get("env")
-        entry = config.get("name"), repr(sorted(run.method.items()))
-        grouped.setdefault(task, {}).setdefault(entry, []).append(run)
+    runs = list(runs)
+    grouped: dict[tuple[Any, ...], dict[tuple[Any, ...], list[RunRecord]]] = {}
+    tasks = _completed([(_by_name(run), _fingerprints(run)) for run in runs])
+    methods = _completed(
+        [
+            (
+                (task, run.config.get("name"), repr(sorted(run.method.items()))),
+                run.config.get("method_fingerprint"),
+            )
+            for task, run in zip(tasks, runs, strict=True)
+        ]
+    )
+    for run, (_, made_by), method in zip(runs, tasks, methods, strict=True):
+        # Without a fingerprint, only its path tells a file from another of the same name.
+        path = None if made_by or "task" in run.config else run.config.get("env")
+        task = run.task, run.is_search, made_by, path
+        grouped.setdefault(task, {}).setdefault((method[0][1:], method[1]), []).append(run)
     names = _numbered([name for name, *_ in grouped])
     return [
         Task(name, _entries(list(groups.values())))
         for name, groups in zip(names, grouped.values(), strict=True)
+    ]
+
+
+def _by_name(run: RunRecord) -> tuple[Any, ...]:
+    env = None if "task" in run.config else PurePath(str(run.config.get("env"))).name
+    return run.task, run.is_search, env
+
+
+def _fingerprints(run: RunRecord) -> tuple[Any, ...]:
+    """Those of all the code that it has been trained on."""
+    stages = [*run.config.get("earlier", ()), run.config]
+    return (
+        tuple(stage.get("fingerprint") for stage in stages) if "fingerprint" in run.config else ()
+    )
+
+
+def _completed(pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """Names and fingerprints. A run that has none takes its namesakes', if they agree."""
+    known: dict[Any, set[Any]] = {}
+    for name, mark in pairs:
+        known.setdefault(name, set()).update([mark] if mark else [])
+    return [
+        (name, next(iter(known[name])) if len(known[name]) == 1 else mark) for name, mark in pairs
     ]
 
 

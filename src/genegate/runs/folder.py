@@ -2,24 +2,34 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from genegate.errors import InputError
-from genegate.policy.policy import Origin, Policy
+from genegate.policy.policy import Policy
 from genegate.policy.storage import assemble, disassemble, policy_bytes, read_policy
-from genegate.runs.checkpoints import read_checkpoint, write_checkpoint
+from genegate.runs.checkpoints import (
+    NEWEST,
+    PREVIOUS,
+    read_checkpoint,
+    read_if_whole,
+    write_checkpoint,
+)
 from genegate.runs.files import (
     POLICY_FILE,
     RESULT_FILE,
+    check_absent,
     check_unused,
     claim,
+    once_released,
     read_config,
     write_atomically,
     write_config,
     writing_to,
 )
 from genegate.runs.metrics import MetricsWriter, Record
+from genegate.runs.provenance import Recorded, checked, origin_in, sealed
 from genegate.state import State
 
 
@@ -46,7 +56,7 @@ class RunFolder:
     def new(cls, path: Path, config: Mapping[str, Any], start: Checkpoint) -> "RunFolder":
         with ExitStack() as on_failure:
             folder = on_failure.enter_context(closing(cls(path)))
-            check_unused(path)
+            check_free(path)
             # The settings mark a folder as a run, so whenever they exist it can be resumed.
             folder._write_checkpoint(start)
             folder.write_config(config)
@@ -67,16 +77,32 @@ class RunFolder:
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         with writing_to(self.path):
-            write_config(self.path, config)
+            write_config(self.path, sealed(config, self.path))
 
     def checkpoint(self) -> Checkpoint:
         state = read_checkpoint(self.path)
         champion = state["champion"] and assemble(*state["champion"])
         return Checkpoint(assemble(*state["policy"]), champion, state["loop"])
 
+    def keep_earlier(self, number: int) -> str | None:
+        """Copy the policy and its score, before other code goes on from them. Return its name."""
+        copies = {n: f"earlier-{number}.{n}" for n in (POLICY_FILE, RESULT_FILE)}
+        contents = {
+            copies[n]: (self.path / n).read_bytes() for n in copies if (self.path / n).exists()
+        }
+        for name, content in contents.items():
+            # An attempt that was killed before it recorded the change leaves the same bytes.
+            if (self.path / name).exists() and (self.path / name).read_bytes() != content:
+                check_absent(self.path, [name])
+        with writing_to(self.path):
+            for name, content in contents.items():
+                write_atomically(self.path / name, content)
+        return copies[POLICY_FILE] if copies[POLICY_FILE] in contents else None
+
     def open_metrics(self, steps: int) -> None:
         with writing_to(self.path):
-            (self.path / RESULT_FILE).unlink(missing_ok=True)
+            result = self.path / RESULT_FILE
+            once_released(result, partial(result.unlink, missing_ok=True))
             self._metrics = self._stack.enter_context(closing(MetricsWriter(self.path, steps)))
 
     def log(self, record: Record) -> None:
@@ -103,15 +129,39 @@ class RunFolder:
             write_checkpoint(self.path, state | {"loop": loop})
 
 
+def check_free(path: Path) -> None:
+    """Refuse a folder in which a new run would replace anything."""
+    check_unused(path)
+    for name in (NEWEST, PREVIOUS):
+        state = read_if_whole(path / name)
+        # A run that was killed before it wrote its settings leaves a checkpoint of no steps.
+        if state is None or state["loop"] is not None:
+            check_absent(path, [name])
+
+
 def load_policy(path: Path) -> Policy:
     """The policy in a run folder or a policy file."""
     if not path.exists():
         raise InputError(f"there is no run folder or policy file at {path}")
-    if not path.is_dir():
-        return read_policy(path)
-    if not (path / POLICY_FILE).exists():
+    if path.is_dir() and not (path / POLICY_FILE).exists():
         raise InputError(f"{path} holds no {POLICY_FILE}")
-    policy = read_policy(path / POLICY_FILE)
-    if policy.origin is None and "env" in (config := read_config(path) or {}):
-        policy.origin = Origin(str(config["env"]), tuple(map(str, config.get("env_args", ()))))
+    policy = read_policy(path / POLICY_FILE if path.is_dir() else path)
+    folder = path if path.is_dir() else path.parent
+    in_file = policy.origin and checked(policy.origin)
+    policy.origin = origin_in(_config_for(path), folder) or in_file
     return policy
+
+
+def recorded_env(policy: Policy, path: Path | None) -> Recorded:
+    """What is known of the environment of a policy, which was loaded from `path` if any."""
+    if policy.origin is None and path is not None:
+        return Recorded.in_run(_config_for(path), path)
+    return Recorded.of(policy.origin)
+
+
+def _config_for(path: Path) -> dict[str, Any]:
+    """The settings of a run, given its folder or the policy file in it."""
+    if path.is_dir():
+        return read_config(path) or {}
+    in_a_run = path.name == POLICY_FILE and (path.parent / NEWEST).exists()
+    return (in_a_run and read_config(path.parent)) or {}

@@ -11,11 +11,20 @@ from genegate.errors import InputError, unknown_name
 from genegate.reporting import tables
 from genegate.reporting.charts import side_by_side
 from genegate.reporting.page import page
-from genegate.runs.files import claim, slug, write_atomically, writing_to
+from genegate.runs.files import (
+    check_absent,
+    claim,
+    holds_json_with,
+    is_page,
+    slug,
+    write_atomically,
+    writing_to,
+)
 from genegate.settings.jobs import StudySettings
 from genegate.studies import coding, gated, toy
 from genegate.studies.study import Findings, Request
 
+_FINDINGS_FILE = "findings.json"
 _GRID = {"envs", "steps", "algos"}
 # Each with the settings that mean nothing to it.
 _STUDIES: dict[str, tuple[Callable[[Request], Findings], set[str]]] = {
@@ -62,15 +71,23 @@ def reproduce(
     for name in unused & settings.keys():
         raise InputError(f"the {study} study has no setting {name}")
     request = Request(StudySettings.checked(settings), Path(out).expanduser(), ray, progress)
+    # The findings are written first, so they vouch for the files beside them.
+    is_repeat = holds_json_with(request.folder / _FINDINGS_FILE, "tables")
+    if not is_repeat:
+        check_absent(request.folder, (_FINDINGS_FILE, "scores.csv"))
+        if not is_page(request.folder / "report.html"):
+            check_absent(request.folder, ["report.html"])
     with claim(request.folder), writing_to(request.folder):
         result = Reproduction(found := run(request), request.folder)
         contents = {
+            _FINDINGS_FILE: json.dumps(result.as_dict()).encode(),
             "report.html": page(found.title, found.sections, found.footnote),
             "scores.csv": tables.as_csv(found.runs),
-            "findings.json": json.dumps(result.as_dict()).encode(),
         }
         for section in (section for section in found.sections if section.charts):
             contents[f"{slug(section.title).lower()}.svg"] = side_by_side(section.charts).encode()
+        if not is_repeat:  # only now are the figures' names known
+            check_absent(request.folder, (name for name in contents if name.endswith(".svg")))
         for name, content in contents.items():
             write_atomically(request.folder / name, content)
     return result

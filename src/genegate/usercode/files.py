@@ -18,6 +18,7 @@ from genegate.errors import InputError
 
 # Under its own name, a file such as `random.py` would replace a library.
 _PREFIX = "_genegate_user_"
+_PACKAGE_FOLDER = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _ENTRY_POINT = re.compile(r"([\w.]+):\w+")
 
 
@@ -53,6 +54,10 @@ class SourceFile(NamedTuple):
 Files = dict[str, SourceFile]  # by module name
 
 
+class PinnedFinder:
+    """An import hook that serves text from memory, and so cannot say what is on the disk."""
+
+
 def absolute(reference: str) -> str:
     """`reference` in a form that means the same from any working folder."""
     location, _, name = reference.rpartition(":")
@@ -66,7 +71,7 @@ def module_name(location: str) -> str:
 
 
 def is_library(path: str) -> bool:
-    return path.startswith(_library_folders())
+    return path.startswith(_library_folders()) or _PACKAGE_FOLDER.search(path) is not None
 
 
 @cache
@@ -107,6 +112,17 @@ def with_imports(names: Iterable[str], folder: str | None = None) -> Files:
     return found
 
 
+def loaded_files(names: Iterable[str]) -> Files:
+    """The files that these modules were imported from, and all that those can import."""
+    specs = {name: getattr(sys.modules.get(name), "__spec__", None) for name in names}
+    own = {name: SourceFile.of(spec) for name, spec in specs.items() if name != "__main__"}
+    files = with_imports(specs)
+    for name, file in own.items():
+        if file and files.get(name) != file:
+            files |= with_imports(_imports(name, file), str(Path(file.path).parent)) | {name: file}
+    return files
+
+
 def _find(name: str, folder: str | None) -> SourceFile | None:
     package, _, last = name.rpartition(".")
     if package:
@@ -114,9 +130,11 @@ def _find(name: str, folder: str | None) -> SourceFile | None:
         if parent is None or not parent.is_package:
             return None
         return SourceFile.of(PathFinder.find_spec(last, [str(Path(parent.path).parent)]))
-    usual = None
-    with suppress(ImportError, ValueError):
-        usual = importlib.util.find_spec(name)
+    # Not `importlib.util.find_spec`, which answers with whatever was loaded under this name.
+    finders = [finder for finder in sys.meta_path if not isinstance(finder, PinnedFinder)]
+    usual = next(filter(None, (finder.find_spec(name, None) for finder in finders)), None)
+    if usual is None:  # it may have been imported from a folder that has left `sys.path`
+        usual = getattr(sys.modules.get(name), "__spec__", None)
     own = SourceFile.of(usual)
     if folder is None or (usual is not None and own is None):  # a library hides a neighbour
         return own

@@ -1,0 +1,205 @@
+"""What a run's `config.toml` says of its environment, and whether to act on it."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from genegate import usercode
+from genegate.envs.arguments import format_env_args, parse_env_args
+from genegate.envs.sources import EnvLike, EnvSource, label_of
+from genegate.errors import InputError
+from genegate.fingerprints import Reference, fingerprint
+from genegate.policy.policy import Origin
+from genegate.runs import ownership
+from genegate.runs.files import shell_word
+
+_WORD = re.compile(r"[\w-]*")
+
+
+class ForeignOrigin(Origin):
+    """One that may run code, from a file that is not known to be the user's."""
+
+
+def described(source: EnvSource) -> dict[str, Any]:
+    """The environment's part of a `config.toml`."""
+    texts = {name: format_env_args({name: value}) for name, value in source.kwargs.items()}
+    env_args = tuple(text[0] for text in texts.values() if text)
+    record: dict[str, Any] = {"fingerprint": source.fingerprint}
+    if source.origin:
+        return source.origin._asdict() | record
+    return record | {
+        "env_name": source.label,
+        "env_args": env_args or None,
+        "env_args_not_stored": [name for name, text in texts.items() if not text] or None,
+    }
+
+
+def has_changed(config: Mapping[str, Any], source: EnvSource) -> bool:
+    """Whether `source` is known to differ from the environment in a run's `config`."""
+    if "fingerprint" in config:
+        return bool(config["fingerprint"] != source.fingerprint)
+    if "env" not in config or source.origin is None:
+        return False
+    # A run from before fingerprints has only names to go by.
+    then, now = str(config["env"]), source.origin.env
+    if (label_of(then), {*_env_args(config)}) != (source.label, {*source.origin.env_args}):
+        return True
+    if then == now or ((file := _file(then)) and not file.is_file()):  # it was moved
+        return False
+    return not (file and _file(now)) or fingerprint(Reference(then)) != fingerprint(Reference(now))
+
+
+def sealed(config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """`config` as the user's own run in `folder`, which finds its file wherever both are moved."""
+    config = {**config, "env_from_run": None, "seal": None}
+    if file := _file(config.get("env", "")):
+        with suppress(ValueError):  # on another of Windows' drives
+            config["env_from_run"] = Path(os.path.relpath(file, folder.resolve())).as_posix()
+    return config | {"seal": ownership.seal(_claim(config))}
+
+
+def origin_in(config: Mapping[str, Any], folder: Path) -> Origin | None:
+    if "env" not in config:
+        return None
+    origin = Origin(str(config["env"]), _env_args(config))
+    if not _is_own(config):
+        return checked(origin)
+    if "env_from_run" in config and (beside := folder.resolve() / config["env_from_run"]).is_file():
+        return origin._replace(env=usercode.absolute(f"{beside}:{label_of(origin.env)}"))
+    return origin
+
+
+def checked(origin: Origin) -> Origin:
+    """An origin that anyone may have written."""
+    if _is_harmless(origin) or ownership.is_remembered(_meaning(origin)):
+        return origin
+    return ForeignOrigin(*origin)
+
+
+def vouch_for(origin: Origin | None) -> None:
+    """The user has named this environment, so a run that names the very same may use it."""
+    if origin is not None and not _is_harmless(origin):
+        ownership.remember(_meaning(origin))
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """The environment that a run was trained on."""
+
+    origin: Origin | None
+    label: str | None
+    env_args: tuple[str, ...] = ()
+    args_not_stored: tuple[str, ...] = ()
+    trusted: bool = True
+
+    @classmethod
+    def of(cls, origin: Origin | None) -> "Recorded":
+        if origin is None:
+            return cls(None, None)
+        trusted = not isinstance(origin, ForeignOrigin)
+        return cls(origin, label_of(origin.env), origin.env_args, trusted=trusted)
+
+    @classmethod
+    def in_run(cls, config: Mapping[str, Any], folder: Path) -> "Recorded":
+        if origin := origin_in(config, folder):
+            return cls.of(origin)
+        missing = tuple(map(str, config.get("env_args_not_stored", ())))
+        return cls(None, config.get("env_name"), _env_args(config), missing, _is_own(config))
+
+    def env(self, flag: str = "--env ") -> str:
+        """Its name, if the user can be taken to mean it. `flag` is how they would give one."""
+        assert self.origin is not None
+        env = self.origin.env
+        if not self.trusted:
+            raise _not_trusted(repr(env), f"{flag}{shell_word(env)}{self._doubtful_flags({})}")
+        if (file := _file(env)) and not file.is_file():
+            raise InputError(f"there is no file {file}; name it with {flag}FILE.py:{self.label}")
+        return env
+
+    def kwargs_for(self, env: EnvLike, given: Mapping[str, Any] | None) -> dict[str, Any]:
+        """`given`, laid over the recorded arguments if `env` is the environment that had them."""
+        given = dict(given or {})
+        if not self.is_same_as(env):
+            return given
+        if missing := [name for name in self.args_not_stored if name not in given]:
+            raise InputError(
+                f"this run's environment had arguments that text cannot hold "
+                f"({', '.join(missing)}): pass them again in env_kwargs"
+            )
+        if not self.trusted and (flags := self._doubtful_flags(given)):
+            raise _not_trusted("an argument", flags.strip())
+        return parse_env_args(self.env_args) | given
+
+    def _doubtful_flags(self, given: Mapping[str, Any]) -> str:
+        """The arguments that could name a module or a file, as the user would type them."""
+        return "".join(
+            f" --env-arg {shell_word(f'{name}={value!r}')}"
+            for name, value in parse_env_args(self.env_args).items()
+            if name not in given and not _is_inert(value, words=True)
+        )
+
+    def is_same_as(self, env: EnvLike) -> bool:
+        if isinstance(env, gymnasium.Env | EnvSource) or label_of(env) != self.label:
+            return False
+        old = _file(self.origin.env) if self.origin else None
+        new = _file(env) if isinstance(env, str) else None
+        return not (old and new and old.name != new.name and old.is_file())
+
+
+def _file(env: str) -> Path | None:
+    location = env.rpartition(":")[0]
+    return Path(location) if location.endswith(".py") else None
+
+
+def _env_args(config: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(map(str, config.get("env_args") or ()))
+
+
+def _claim(config: Mapping[str, Any]) -> list[Any]:
+    return [*map(config.get, ("env", "env_name", "env_from_run")), _env_args(config)]
+
+
+def _is_own(config: Mapping[str, Any]) -> bool:
+    return ownership.is_sealed(_claim(config), config.get("seal"))
+
+
+def _meaning(origin: Origin) -> list[Any]:
+    """A module's name, or a relative path, means other code in another working folder."""
+    file = _file(origin.env)
+    anywhere = file.is_absolute() if file else ":" not in origin.env
+    return [origin.env, sorted(origin.env_args), None if anywhere else Path.cwd()]
+
+
+def _is_harmless(origin: Origin) -> bool:
+    """A registered id, with no argument that could name a module, a file or an address."""
+    if ":" in origin.env:
+        return False
+    spec = gymnasium.registry.get(origin.env)
+    # Gymnasium's own tasks take words such as FrozenLake's "8x8"; others might import one.
+    known = spec and str(spec.entry_point).startswith(("gymnasium.envs.", "ale_py."))
+    takes_words = bool(known) or origin.env.startswith("ALE/")
+    return _is_inert(parse_env_args(origin.env_args), takes_words)
+
+
+def _is_inert(value: Any, words: bool) -> bool:
+    if isinstance(value, dict):
+        return all(_is_inert(key, True) and _is_inert(value[key], words) for key in value)
+    if isinstance(value, list | tuple | set):
+        return all(_is_inert(each, words) for each in value)
+    if isinstance(value, str):
+        return words and _WORD.fullmatch(value) is not None
+    return not isinstance(value, bytes)
+
+
+def _not_trusted(named: str, command: str) -> InputError:
+    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in command)
+    return InputError(
+        f"this run names {named}, which could run code, and it is not known to be your own run. "
+        f"If you trust it, name it yourself: {printable}"
+    )
