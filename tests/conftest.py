@@ -7,6 +7,7 @@ from genegate.cli.main import main
 def private_compilation_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("PJRT_NPROC", "1")  # each test process has one core
         yield
 

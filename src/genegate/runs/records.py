@@ -18,6 +18,7 @@ from genegate.runs.checkpoints import NEWEST, PREVIOUS, read_if_whole
 
 # They tell runs apart, but change nothing that an algorithm does, or only its luck.
 _NOT_METHOD = {"env", "env_args", "function", "task", "name", "seed", "workers", "preset"}
+_NOT_METHOD |= {*files.RECORD_KEYS}
 
 
 @dataclass
