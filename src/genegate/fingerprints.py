@@ -137,7 +137,8 @@ class _Walk:
 
     def _entries(self, owner: Any, entries: Mapping[Any, Any]) -> list[tuple[str, str]]:
         kept = [key for key in entries if not self._mutations.sets(owner, key)]
-        return [(name, self.digest(entries[key])) for name, key in self._in_order(kept)]
+        named = sorted(((self.digest(key), key) for key in kept), key=lambda pair: pair[0])
+        return [(name, self.digest(entries[key])) for name, key in named]
 
     def _as_first_seen(self, table: dict[Any, Any]) -> list[tuple[str, str]]:
         """A dict that the code writes to may hold settings too, as it did before any call."""
@@ -146,9 +147,6 @@ class _Walk:
                 del _first_seen[next(iter(_first_seen))]
             _first_seen[id(table)] = self._entries(table, table), table
         return _first_seen[id(table)][0]
-
-    def _in_order(self, keys: Iterable[Any]) -> list[tuple[str, Any]]:
-        return sorted(((self.digest(key), key) for key in keys), key=lambda pair: pair[0])
 
     def _array(self, array: np.ndarray) -> list[Any]:
         if array.dtype.hasobject:
@@ -178,7 +176,7 @@ class _Walk:
         if file := namespace.get("__file__"):
             self._folder = str(Path(file).absolute().parent)
         defaults = function.__defaults__, function.__kwdefaults__
-        parts = [self.digest(code), self.digest(defaults), self._closure(function)]
+        parts: list[Any] = [self.digest(code), self.digest(defaults), self._closure(function)]
         parts += [self._entries(function, _without_dunders(vars(function)))]
         parts += self._globals(function)
         self._folder = outer

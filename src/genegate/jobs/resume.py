@@ -101,6 +101,6 @@ def _with_environment(
         f"{steps:,}",
         f", and its policy so far is kept as {folder.path / kept}" if kept else "",
     )
-    then = {name: config[name] for name in ("env", "env_args", "fingerprint") if name in config}
-    then |= {"steps": steps} | ({"policy": kept} if kept else {})
+    then = {name: value for name, value in config.items() if name in _ENVIRONMENT}
+    then |= {"steps": steps, "policy": kept} if kept else {"steps": steps}
     return updated | {"earlier": [*earlier, then]}

@@ -1,12 +1,14 @@
 """Sorting runs into tasks, and within a task into entries that differ only by their seeds."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
 from genegate.runs.records import RunRecord
+
+Key = Callable[[RunRecord], Hashable]
 
 
 @dataclass
@@ -45,51 +47,52 @@ def differing(methods: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def tasks_of(runs: Iterable[RunRecord]) -> list[Task]:
-    runs = list(runs)
-    grouped: dict[tuple[Any, ...], dict[tuple[Any, ...], list[RunRecord]]] = {}
-    tasks = _completed([(_by_name(run), _fingerprints(run)) for run in runs])
-    methods = _completed(
-        [
-            (
-                (task, run.config.get("name"), repr(sorted(run.method.items()))),
-                run.config.get("method_fingerprint"),
-            )
-            for task, run in zip(tasks, runs, strict=True)
-        ]
-    )
-    for run, (_, made_by), method in zip(runs, tasks, methods, strict=True):
-        # Without a fingerprint, only its path tells a file from another of the same name.
-        path = None if made_by or "task" in run.config else run.config.get("env")
-        task = run.task, run.is_search, made_by, path
-        grouped.setdefault(task, {}).setdefault((method[0][1:], method[1]), []).append(run)
-    names = _numbered([name for name, *_ in grouped])
+    # Without a fingerprint, only its path tells a file from another of the same name.
+    tasks = _grouped(runs, _task_name, _fingerprints, fallback=_env)
+    names = _numbered([runs[0].task for runs in tasks])
     return [
-        Task(name, _entries(list(groups.values())))
-        for name, groups in zip(names, grouped.values(), strict=True)
+        Task(name, _entries(_grouped(runs, _entry_name, _method_fingerprint)))
+        for name, runs in zip(names, tasks, strict=True)
     ]
 
 
-def _by_name(run: RunRecord) -> tuple[Any, ...]:
-    env = None if "task" in run.config else PurePath(str(run.config.get("env"))).name
-    return run.task, run.is_search, env
+def _grouped(
+    runs: Iterable[RunRecord], name_of: Key, fingerprint_of: Key, fallback: Key = lambda _: None
+) -> list[list[RunRecord]]:
+    """By name and fingerprint. A run that has none joins its namesakes, if theirs agree."""
+    runs = list(runs)
+    known: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for run in filter(fingerprint_of, runs):
+        known[name_of(run)].add(fingerprint_of(run))
+    groups: dict[Hashable, list[RunRecord]] = defaultdict(list)
+    for run in runs:
+        name, fingerprint = name_of(run), fingerprint_of(run)
+        if len(known[name]) == 1:
+            (fingerprint,) = known[name]
+        groups[name, fingerprint or fallback(run)].append(run)
+    return list(groups.values())
 
 
-def _fingerprints(run: RunRecord) -> tuple[Any, ...]:
+def _env(run: RunRecord) -> str:
+    return "" if "task" in run.config else str(run.config.get("env"))
+
+
+def _task_name(run: RunRecord) -> Hashable:
+    return run.task, run.is_search, PurePath(_env(run)).name
+
+
+def _fingerprints(run: RunRecord) -> Hashable:
     """Those of all the code that it has been trained on."""
     stages = [*run.config.get("earlier", ()), run.config]
-    return (
-        tuple(stage.get("fingerprint") for stage in stages) if "fingerprint" in run.config else ()
-    )
+    return run.config.get("fingerprint") and tuple(stage.get("fingerprint") for stage in stages)
 
 
-def _completed(pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    """Names and fingerprints. A run that has none takes its namesakes', if they agree."""
-    known: dict[Any, set[Any]] = {}
-    for name, mark in pairs:
-        known.setdefault(name, set()).update([mark] if mark else [])
-    return [
-        (name, next(iter(known[name])) if len(known[name]) == 1 else mark) for name, mark in pairs
-    ]
+def _entry_name(run: RunRecord) -> Hashable:
+    return run.config.get("name"), repr(sorted(run.method.items()))
+
+
+def _method_fingerprint(run: RunRecord) -> Hashable:
+    return run.config.get("method_fingerprint")
 
 
 def _entries(groups: list[list[RunRecord]]) -> list[Entry]:
