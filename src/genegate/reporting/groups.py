@@ -1,11 +1,14 @@
 """Sorting runs into tasks, and within a task into entries that differ only by their seeds."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from genegate.runs.records import RunRecord
+
+Key = Callable[[RunRecord], Hashable]
 
 
 @dataclass
@@ -44,18 +47,52 @@ def differing(methods: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def tasks_of(runs: Iterable[RunRecord]) -> list[Task]:
-    grouped: dict[tuple[Any, ...], dict[tuple[Any, str], list[RunRecord]]] = {}
-    for run in runs:
-        config = run.config
-        # Two files may each have an environment of the same name.
-        task = run.task, run.is_search, None if "task" in config else config.get("env")
-        entry = config.get("name"), repr(sorted(run.method.items()))
-        grouped.setdefault(task, {}).setdefault(entry, []).append(run)
-    names = _numbered([name for name, *_ in grouped])
+    # Without a fingerprint, only its path tells a file from another of the same name.
+    tasks = _grouped(runs, _task_name, _fingerprints, fallback=_env)
+    names = _numbered([runs[0].task for runs in tasks])
     return [
-        Task(name, _entries(list(groups.values())))
-        for name, groups in zip(names, grouped.values(), strict=True)
+        Task(name, _entries(_grouped(runs, _entry_name, _method_fingerprint)))
+        for name, runs in zip(names, tasks, strict=True)
     ]
+
+
+def _grouped(
+    runs: Iterable[RunRecord], name_of: Key, fingerprint_of: Key, fallback: Key = lambda _: None
+) -> list[list[RunRecord]]:
+    """By name and fingerprint. A run that has none joins its namesakes, if theirs agree."""
+    runs = list(runs)
+    known: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for run in filter(fingerprint_of, runs):
+        known[name_of(run)].add(fingerprint_of(run))
+    groups: dict[Hashable, list[RunRecord]] = defaultdict(list)
+    for run in runs:
+        name, fingerprint = name_of(run), fingerprint_of(run)
+        if len(known[name]) == 1:
+            (fingerprint,) = known[name]
+        groups[name, fingerprint or fallback(run)].append(run)
+    return list(groups.values())
+
+
+def _env(run: RunRecord) -> str:
+    return "" if "task" in run.config else str(run.config.get("env"))
+
+
+def _task_name(run: RunRecord) -> Hashable:
+    return run.task, run.is_search, PurePath(_env(run)).name
+
+
+def _fingerprints(run: RunRecord) -> Hashable:
+    """Those of all the code that it has been trained on."""
+    stages = [*run.config.get("earlier", ()), run.config]
+    return run.config.get("fingerprint") and tuple(stage.get("fingerprint") for stage in stages)
+
+
+def _entry_name(run: RunRecord) -> Hashable:
+    return run.config.get("name"), repr(sorted(run.method.items()))
+
+
+def _method_fingerprint(run: RunRecord) -> Hashable:
+    return run.config.get("method_fingerprint")
 
 
 def _entries(groups: list[list[RunRecord]]) -> list[Entry]:

@@ -19,6 +19,7 @@ from genegate.runs.history import GENERATIONS_RECORD, METRICS_RECORD, read_gener
 
 # They tell runs apart, but change nothing that an algorithm does, or only its luck.
 _NOT_METHOD = {"env", "env_args", "function", "task", "name", "seed", "workers", "preset"}
+_NOT_METHOD |= {"device", *files.RECORD_KEYS}
 _SIGNS_OF_A_RUN = {
     files.RESULT_FILE,
     files.METRICS_FILE,
