@@ -1,10 +1,14 @@
 """The errors that genegate raises, and the wording that they share."""
 
 import difflib
+import re
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
+
+_LEAST_LIKENESS = 0.7
+_MOST_NAMES_LISTED = 12
 
 
 class Error(Exception):
@@ -33,11 +37,28 @@ class RunError(Error, RuntimeError):
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest valid one."""
-    by_lower_case = {option.lower(): option for option in valid}
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
-    hint = f"; did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    """The error for a wrong name. It offers one that is near, or else all, if they are few."""
+    options = list(dict.fromkeys(valid))
+    near = {option.lower(): option for option in options if _is_near(name, option)}
+    hint = ""
+    if near:
+        (nearest,) = difflib.get_close_matches(name.lower(), near, n=1, cutoff=0)
+        hint = f"; did you mean {near[nearest]!r}?"
+    elif 0 < len(options) <= _MOST_NAMES_LISTED:
+        hint = f"; choose from {', '.join(options)}"
     return InputError(f"unknown {kind} {name!r}{hint}")
+
+
+def _is_near(name: str, option: str) -> bool:
+    """Whether `name` is `option` misspelt, or some of its words."""
+    given, known = _words(name), _words(option)
+    likeness = difflib.SequenceMatcher(None, "".join(given), "".join(known)).ratio()
+    return bool(given) and (likeness >= _LEAST_LIKENESS or set(given) <= set(known))
+
+
+def _words(name: str) -> list[str]:
+    """Without dashes and a version, which make unrelated names look alike."""
+    return re.findall(r"[^\W_]+", re.sub(r"-v\d+$", "", name.lower()))
 
 
 def missing_extra(needed_by: str, extra: str) -> InputError:
