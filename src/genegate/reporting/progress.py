@@ -1,5 +1,6 @@
 """Progress on standard error: a live view in a terminal, plain lines elsewhere."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from genegate.output import forgiving
 from genegate.runs.metrics import Record
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -97,8 +99,9 @@ class ComparisonStatus(Status):
 @contextmanager
 def progress_view(title: str, status: Status) -> Iterator[Callable[[Record], None]]:
     """Yield a function that shows a record."""
+    stream = sys.stderr and forgiving(sys.stderr)  # there is none under pythonw
     # In a notebook, rich's live view would need ipywidgets, and show nothing without.
-    console = Console(stderr=True, highlight=False, force_jupyter=False)
+    console = Console(file=stream, stderr=True, highlight=False, force_jupyter=False)
     live = console.is_terminal and not console.is_dumb_terminal and console.file.isatty()
     with (_live_view if live else _plain_lines)(console, title, status) as show:
         yield show

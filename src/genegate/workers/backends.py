@@ -33,7 +33,10 @@ class LocalBackend:
         return ProcessWorker(build, label)
 
     def wait(self, workers: Sequence[ProcessWorker], seconds: float) -> list[ProcessWorker]:
-        ready = connection.wait([worker.connection for worker in workers], seconds)
+        try:
+            ready = connection.wait([worker.connection for worker in workers], seconds)
+        except InterruptedError:  # Ctrl-C on Windows
+            return []
         return [worker for worker in workers if worker.connection in ready]
 
 
@@ -45,7 +48,8 @@ def backend_at(ray: str | None) -> Iterator[Backend]:
     if ray is None:
         yield LOCAL
         return
-    from genegate.workers.cluster import connected
+    from genegate.workers.cluster import RayBackend
+    from genegate.workers.ray_session import connected
 
-    with connected(ray) as backend:
-        yield backend
+    with connected(ray) as session:
+        yield RayBackend(session)

@@ -4,51 +4,25 @@ Each call is a task, not a message to an actor, so Ray can run it on whichever c
 run it again if its node is lost. A node's process keeps the object that it last built.
 """
 
-import importlib.util
-import logging
-import os
+import atexit
+import math
 import pickle
-import socket
+import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 from genegate import usercode
-from genegate.errors import Error, InputError, RunError, missing_extra
-from genegate.workers.worker import ONE_THREAD, Closeable, InlineWorker, Worker, packed
+from genegate.errors import Error, RunError
+from genegate.workers.calls import Call
+from genegate.workers.threads import ONE_THREAD
+from genegate.workers.watchdog import Watchdog, watching
+from genegate.workers.worker import Closeable, InlineWorker, Worker, packed
 
 _RETRIES = 3
-_SECONDS_TO_CONNECT = 10
-_LOOPBACK = ("local", "localhost", "127.0.0.1")
-
-
-@contextmanager
-def connected(address: str) -> Iterator["RayBackend"]:
-    """`local` starts a private Ray. A connection that the host program made is used as it is."""
-    if importlib.util.find_spec("ray") is None:
-        raise missing_extra("a Ray cluster", "ray")
-    host, _, port = address.removeprefix("ray://").partition(":")
-    # Ray reads these on import. It would report usage, upload the working folder under `uv run`,
-    # and listen on the outward address in place of the loopback one.
-    quiet = ["RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"]
-    for name in quiet + ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] * (host in _LOOPBACK):
-        os.environ.setdefault(name, "0")
-    import ray
-
-    with ExitStack() as stack:
-        if not ray.is_initialized():
-            own: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
-            try:
-                if address not in ("local", "auto"):  # Ray itself would keep trying for minutes
-                    socket.create_connection((host, int(port)), _SECONDS_TO_CONNECT).close()
-                stack.callback(ray.shutdown)
-                ray.init(address, logging_level=logging.ERROR, **own)
-            except ValueError:
-                raise InputError(f"ray takes HOST:PORT, auto or local, not {address!r}") from None
-            except (OSError, ray.exceptions.RayError) as cause:
-                raise InputError(f"cannot reach Ray at {address}: {cause}") from None
-        yield RayBackend(ray)
+# A task reserves one core and no GPU, but unless asked, Ray lets it see all of a node's.
+_NO_GPU = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1", "JAX_PLATFORMS": "cpu"}
 
 
 class RayBackend:
@@ -56,7 +30,8 @@ class RayBackend:
 
     def __init__(self, ray: Any) -> None:
         self.ray = ray
-        self.task = ray.remote(max_retries=_RETRIES, runtime_env={"env_vars": ONE_THREAD})(_serve)
+        variables = ONE_THREAD | _NO_GPU
+        self.task = ray.remote(max_retries=_RETRIES, runtime_env={"env_vars": variables})(_serve)
         self._parcels: dict[Callable[[], Closeable], tuple[str, Any]] = {}
 
     def cores(self) -> int:
@@ -78,10 +53,16 @@ class _RayWorker:
         self._ray, self._task, self._label = backend.ray, backend.task, label
         self._recipe = key, [parcel], label  # in a list, Ray does not fetch it unasked
         self.pending: Any = None
+        self._watchdog: Watchdog | None = None
+        self._tasks = 0
 
     def send(self, method: str, *args: Any) -> None:
+        watchdog, limits = self._watchdog, (math.inf, 0.0)
+        if watchdog is not None:
+            limits = watchdog.deadline - time.perf_counter(), watchdog.patience
+        self._tasks += 1
         # As bytes, since the arguments may name modules that the parcel has yet to bring.
-        self.pending = self._task.remote(*self._recipe, pickle.dumps((method, args)))
+        self.pending = self._task.remote(*self._recipe, pickle.dumps((method, args)), limits)
 
     def receive(self) -> Any:
         try:
@@ -93,7 +74,23 @@ class _RayWorker:
             raise result
         return result
 
+    def report_to(self, watchdog: Watchdog) -> None:
+        self._watchdog = watchdog
+        watchdog.watch(self)
+
+    def sample(self) -> Call | None:
+        """A node times its own calls, but hears of no interrupt: then the whole task is timed."""
+        if self.pending is None or self._watchdog is None or not self._watchdog.interrupted:
+            return None
+        return Call(self._tasks, f"Ray's task for {self._label}")
+
+    def abort(self, reason: str) -> None:
+        if (pending := self.pending) is not None:
+            self._ray.cancel(pending, force=True)
+
     def dismiss(self) -> None:
+        if self._watchdog is not None:
+            self._watchdog.forget(self)
         if self.pending is not None:
             self._ray.cancel(self.pending, force=True)
             self.pending = None
@@ -103,9 +100,12 @@ class _RayWorker:
 
 _built: dict[str, InlineWorker] = {}
 _held = ExitStack()
+atexit.register(_held.close)
 
 
-def _serve(key: str, parcel: list[Any], label: str, request: bytes) -> bytes:
+def _serve(
+    key: str, parcel: list[Any], label: str, request: bytes, limits: tuple[float, float]
+) -> bytes:
     """Runs on a node."""
     import ray
 
@@ -119,6 +119,7 @@ def _serve(key: str, parcel: list[Any], label: str, request: bytes) -> bytes:
             _built[key] = _held.enter_context(closing(worker))
         method, args = pickle.loads(request)
         _built[key].send(method, *args)
-        return pickle.dumps(_built[key].receive())
+        with watching(*limits):
+            return pickle.dumps(_built[key].receive())
     except Error as error:
         return pickle.dumps(error)

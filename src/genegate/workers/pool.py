@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
+from genegate.workers import watchdog
 from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.worker import Closeable, InlineWorker, Worker
 
@@ -25,6 +26,8 @@ class Pool:
         try:
             for _ in range(size):
                 self.workers.append(kind(build, label))
+                if watcher := watchdog.current.get():
+                    self.workers[-1].report_to(watcher)
         except BaseException:
             self.close()
             raise
