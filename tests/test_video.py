@@ -2,13 +2,16 @@
 
 import json
 import os
+import resource
 import sys
 from ctypes.util import find_library
 from pathlib import Path
 
+import gymnasium
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from PIL import Image, ImageSequence
 from tiny_envs import Aim
 
 import genegate
@@ -48,3 +51,49 @@ def test_what_cannot_be_filmed_is_refused():
         with pytest.raises(genegate.InputError, match=message):
             genegate.evaluate(policy, Aim, video=name)
     assert not list(Path().iterdir())
+
+
+class Flicker(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, render_mode=None, most_bytes=None):
+        self.metadata = {"render_fps": 125}
+        self.most_bytes = most_bytes
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return 0, 0.0, self.time == 50, False, {}
+
+    def render(self):
+        if self.most_bytes:  # as a full disk would, for the filming process and ffmpeg
+            resource.setrlimit(resource.RLIMIT_FSIZE, (self.most_bytes, self.most_bytes))
+        return self.np_random.integers(256, size=(15, 17, 3), dtype=np.uint8)
+
+
+@pytest.fixture
+def flickering():
+    return genegate.train(Flicker, "ars", steps=1, population=2, eval_episodes=1, workers=1).policy
+
+
+def test_a_fast_gif_keeps_its_length_at_a_rate_that_browsers_obey(flickering):
+    genegate.evaluate(flickering, Flicker, 1, video="a.gif")
+    with Image.open("a.gif") as gif:
+        delays = [frame.info["duration"] for frame in ImageSequence.Iterator(gif)]
+    assert delays == [20] * 20
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.mp4"])
+def test_only_a_whole_film_replaces_a_film_and_nothing_else(flickering, name):
+    genegate.evaluate(flickering, Flicker, 1, video=name)
+    first = Path(name).read_bytes()
+    with pytest.raises(genegate.RunError, match=f"cannot write {name}: File too large"):
+        genegate.evaluate(flickering, Flicker, 1, video=name, env_kwargs={"most_bytes": 1000})
+    assert [path.read_bytes() for path in Path().iterdir()] == [first]
+    Path(name).write_text("a holiday")
+    with pytest.raises(genegate.InputError, match="exists"):
+        genegate.evaluate(flickering, Flicker, 1, video=name)

@@ -1,5 +1,6 @@
 """Writing the page for any run folders."""
 
+import re
 from os import PathLike
 from pathlib import Path
 
@@ -10,8 +11,13 @@ from genegate.reporting.verdict import verdicts_of
 from genegate.runs.files import write_atomically, writing_to
 from genegate.runs.records import runs_under
 from genegate.settings.jobs import CompareSettings
+from genegate.targets import check_replaceable
 
 REPORT_FILE = "report.html"
+_SIGNATURE = re.compile(
+    rb"\A<!doctype html>.*default-src 'none'; style-src 'unsafe-inline'; img-src data:\">",
+    re.DOTALL,
+)
 
 
 def report(
@@ -34,6 +40,7 @@ def report(
     file = Path(out or (paths[0] if len(paths) == 1 else Path()) / REPORT_FILE).expanduser()
     if file.suffix.lower() not in (".html", ".htm") or not file.parent.is_dir():
         raise InputError(f"out must name an .html file in a folder that exists, unlike {file}")
+    check_replaceable(file, "a report", _SIGNATURE)
     tasks = tasks_of(runs.values())
     title = ", ".join(path.resolve().name for path in paths[:3]) + ", …" * (len(paths) > 3)
     with writing_to(file.parent):
