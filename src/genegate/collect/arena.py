@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from genegate.collect.episodes import LONGEST_EPISODE, Episode, EpisodePlayer, Evaluation, Rules
 from genegate.collect.horizons import Actors
@@ -22,6 +21,7 @@ from genegate.networks.spec import Parameters, PolicySpec
 from genegate.state import State
 from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.pool import Pool, shares
+from genegate.workers.threads import one_blas_thread
 
 
 class _Player:
@@ -117,8 +117,7 @@ class Arena:
         self._pool = Pool(build, self._workers, self._source.label, self._backend)
         self._exits = ExitStack()
         self._exits.callback(self._pool.close)
-        # As in the workers: threads would sum in another order, and spin on the workers' cores.
-        self._exits.enter_context(threadpool_limits(1, user_api="blas"))
+        self._exits.enter_context(one_blas_thread())
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from genegate.jobs.batch import run_all
 from genegate.jobs.contestants import Entries, Envs, Job, jobs_of
 from genegate.jobs.execution import Progress
+from genegate.jobs.interrupts import watched
 from genegate.jobs.report import REPORT_FILE
 from genegate.reporting import tables
 from genegate.reporting.groups import Task, tasks_of
@@ -58,6 +59,7 @@ class Comparison:
         return tables.as_text(sections)
 
 
+@watched
 def compare(
     envs: Envs,
     algos: Entries = ("ppo", "g2ppo", "ars"),

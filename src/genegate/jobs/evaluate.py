@@ -11,6 +11,7 @@ from genegate.collect.video import film
 from genegate.envs.arguments import parse_env_args
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
+from genegate.jobs.interrupts import watched
 from genegate.policy.policy import Policy
 from genegate.runs.folder import load_policy
 from genegate.settings.jobs import SCORING_EPISODES, SCORING_SEED, EvaluateSettings
@@ -32,6 +33,7 @@ def as_policy(policy: PolicyLike) -> Policy:
     return policy
 
 
+@watched
 def evaluate(
     policy: PolicyLike,
     env: EnvLike | None = None,

@@ -11,6 +11,7 @@ from genegate.envs.arguments import parse_env_args
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
+from genegate.jobs.interrupts import watched
 from genegate.runs.folder import RunFolder
 from genegate.settings.algorithms import train_settings
 from genegate.settings.base import A_FUNCTION
@@ -20,6 +21,7 @@ _NOT_SETTINGS = ("env", "env_args", "algo", "preset", "init")
 _MAY_CHANGE = ("workers", "target", "time_limit", "schedule")
 
 
+@watched
 def resume(
     run: str | PathLike[str],
     env: EnvLike | None = None,

@@ -12,6 +12,7 @@ from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
 from genegate.jobs.evaluate import PolicyLike, as_policy
 from genegate.jobs.execution import Plan, Progress, Run, execute
+from genegate.jobs.interrupts import watched
 from genegate.learners import setup
 from genegate.policy.policy import Policy
 from genegate.runs.files import check_unused
@@ -21,6 +22,7 @@ from genegate.settings.jobs import TrainSettings
 from genegate.workers.backends import backend_at
 
 
+@watched
 def train(
     env: EnvLike,
     algo: str = DEFAULT_ALGORITHM,
