@@ -4,6 +4,7 @@ They take a second to import. Reading an algorithm's settings should not wait fo
 spends it while its workers start.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,10 @@ class _LazyModule:
         self._name = name
 
     def __getattr__(self, attribute: str) -> Any:
-        return getattr(import_module(self._name), attribute)
+        # JAX would take three quarters of a GPU's memory at its first use.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        value = vars(self)[attribute] = getattr(import_module(self._name), attribute)
+        return value
 
 
 if TYPE_CHECKING:

@@ -1,13 +1,10 @@
 """Choosing a device, and compiling for it while leaving the host program's JAX as it was."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
-import platformdirs
-
+from genegate.compile_cache import through_cache
 from genegate.errors import InputError
 from genegate.lazy import jax
 from genegate.networks.network import Network
@@ -20,15 +17,15 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _WEIGHTS_WORTH_A_GPU = 50_000
 
 
-def device_for(wanted: str, network: Network) -> Any:
-    # JAX would take three quarters of a GPU's memory at its first use.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if wanted == "auto" and network.size >= _WEIGHTS_WORTH_A_GPU:
+def gpu_for(wanted: str, network: Network) -> Any:
+    """The GPU to learn on, or None. A small update takes longer to send there than to compute."""
+    if wanted == "cpu" or (wanted == "auto" and network.size < _WEIGHTS_WORTH_A_GPU):
+        return None
+    if jax.default_backend() == "gpu":
         return jax.devices()[0]
-    try:
-        return jax.devices("gpu" if wanted == "gpu" else "cpu")[0]
-    except RuntimeError:
-        raise InputError(f"JAX finds no {wanted}; a GPU needs the cuda extra") from None
+    if wanted == "gpu":
+        raise InputError("device cannot be 'gpu': JAX finds none, and needs the cuda extra to")
+    return None
 
 
 class Compiled:
@@ -58,34 +55,10 @@ class Compiled:
         with jax.default_device(device):
             lowered = [each._function.lower(*arguments) for each in functions]
         options = _OPTIONS.get(device.platform)
-        with _cache(), ThreadPoolExecutor() as threads:
-            compiled = threads.map(lambda each: each.compile(compiler_options=options), lowered)
-            for each, executable in zip(functions, compiled, strict=True):
-                each._by_structure[structure] = executable
 
+        def compile_all() -> list[Any]:
+            with ThreadPoolExecutor() as threads:
+                return list(threads.map(lambda one: one.compile(compiler_options=options), lowered))
 
-@contextmanager
-def _cache() -> Iterator[None]:
-    # Whoever can write the cache can run code here, so it is the user's own and never a run's.
-    folder = platformdirs.user_cache_path("genegate") / "jax"
-    ours = {
-        "jax_compilation_cache_dir": str(folder),
-        "jax_persistent_cache_min_compile_time_secs": 0,
-    }
-    before = {name: getattr(jax.config, name) for name in ours}
-    if before["jax_compilation_cache_dir"]:
-        yield
-        return
-    try:
-        _configure(ours)
-        yield
-    finally:
-        _configure(before)
-
-
-def _configure(options: dict[str, Any]) -> None:
-    for name, value in options.items():
-        jax.config.update(name, value)
-    from jax.experimental.compilation_cache import compilation_cache
-
-    compilation_cache.reset_cache()  # JAX otherwise reads these options only once
+        for each, executable in zip(functions, through_cache(compile_all), strict=True):
+            each._by_structure[structure] = executable

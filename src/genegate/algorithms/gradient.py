@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from genegate.algorithms.compilation import Compiled, device_for
+from genegate.algorithms.compilation import Compiled, gpu_for
 from genegate.algorithms.transitions import Transitions, transitions_of
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
@@ -91,9 +91,13 @@ class GradientLearner(Learner):
         gains, log_std = (_OUTPUT_GAIN, settings.input_gain), settings.initial_log_std or 0.0
         return spec, spec.initial(settings.seed, settings.normalize_observations, log_std, *gains)
 
+    @classmethod
+    def uses_gpu(cls, spec: PolicySpec, settings: Any) -> bool:
+        return gpu_for(settings.device, spec.network) is not None
+
     def __init__(self, spec: PolicySpec, settings: Any, start: Parameters) -> None:
         self.spec, self.settings = spec, settings
-        self.device = device_for(settings.device, spec.network)
+        self.device = gpu_for(settings.device, spec.network) or jax.devices("cpu")[0]
         self._parameters = start
         self._metrics: dict[str, Array] = {}
         self._compiled: Callable[..., Any] = Compiled(self.learn, self.device)

@@ -153,6 +153,7 @@ def _resume_flags(parser: _Parser) -> None:
     _env_arg_flag(parser)
     parser.add_argument("--total-steps", metavar="N", help="a new budget for the whole run")
     _ray_flag(parser)
+    parser.add_argument("--device", metavar="auto|cpu|gpu", help="where updates run")
     for name in ("workers", "target", "time_limit"):
         _setting_flag(parser, name, TrainSettings.model_fields[name], "")
 

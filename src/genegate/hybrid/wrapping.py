@@ -58,6 +58,9 @@ class Learning(Algorithm):
             )
         return int(settings.actors)
 
+    def uses_gpu(self, spec: PolicySpec, settings: Any) -> bool:
+        return self._learner.uses_gpu(spec, settings)
+
     def trainer(
         self, collector: Collector, settings: Any, start: Parameters, best: BestPolicy
     ) -> Trainer:

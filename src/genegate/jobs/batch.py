@@ -38,12 +38,14 @@ class _Order(NamedTuple):
 def run_all(jobs: Sequence[Job], workers: int | None, backend: Backend) -> Iterator[Job]:
     """Start or resume each job, and yield it once its folder says how it ended."""
     cores = workers or backend.cores()
-    spare = 1 if backend.remote else max(1, cores // len(jobs))
+    limits = [job.most_at_once for job in jobs if job.most_at_once and not backend.remote]
+    at_once = min(cores, len(jobs), *([] if workers else limits))
+    spare = 1 if backend.remote else max(1, cores // at_once)
     orders = (
         _Order(i, _files(job.folder) if backend.remote else None) for i, job in enumerate(jobs)
     )
     build = partial(_Runner, jobs, spare)
-    with closing(Dispatcher(build, min(cores, len(jobs)), "the run", backend)) as dispatcher:
+    with closing(Dispatcher(build, at_once, "the run", backend)) as dispatcher:
         for order, result, _ in dispatcher.run(orders):
             job = jobs[order.job]
             files, failure = ({}, str(result)) if isinstance(result, RunError) else result
@@ -59,6 +61,8 @@ class _Runner:
     def __init__(self, jobs: Sequence[Job], workers: int) -> None:
         self._jobs, self._workers = jobs, workers
         os.environ["PJRT_NPROC"] = str(workers)  # XLA's threads would crowd the other runs
+        if not any(job.most_at_once for job in jobs):  # each process would hold memory on a GPU
+            os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
     def ready(self) -> None:
         pass

@@ -9,12 +9,14 @@ from typing import Any
 from genegate.algorithms.registry import TRAIN
 from genegate.envs.sources import EnvLike, EnvSource, env_source, label_of
 from genegate.errors import InputError, RunError, unknown_name
+from genegate.evolution.strategies import by_name
+from genegate.evolution.strategy import Strategy
 from genegate.jobs.train import planned
 from genegate.runs.files import slug
 from genegate.runs.provenance import described
 
 Envs = EnvLike | Iterable[EnvLike] | Mapping[str, EnvLike]
-EntryLike = str | Mapping[str, Any]
+EntryLike = str | type[Strategy] | Mapping[str, Any]
 Entries = str | Iterable[EntryLike] | Mapping[str, EntryLike]
 
 _THE_SAME_FOR_ALL = ("steps", "seed", "eval_episodes", "target", "time_limit", "workers", "task")
@@ -30,6 +32,7 @@ class Job:
     settings: dict[str, Any]  # with `algo` and `preset`, as `train` takes them
     config: dict[str, Any]  # what its `config.toml` will hold
     probed: bool  # if not, `config` lacks what depends on the environment
+    most_at_once: int | None
 
     @property
     def title(self) -> str:
@@ -66,16 +69,17 @@ def jobs_of(
 
 
 def _first_job(folder: Path, source: EnvSource, settings: dict[str, Any]) -> Job:
-    given, probed = dict(settings), True
+    given, probed, most_at_once = dict(settings), True, None
     algo, preset, init = (given.pop(name, None) for name in ("algo", "preset", "init"))
     try:
         plan, config = planned(source, algo, preset, None, init, given)
         plan.check()
+        most_at_once = plan.most_at_once
     except RunError:  # an environment that raises fails its own runs, and stops no others
         config, probed = {"algo": algo, **TRAIN.checked(algo, given, preset).stored()}, False
         config |= described(source)
     stored = {n: list(v) if isinstance(v, tuple) else v for n, v in config.items() if v is not None}
-    return Job(folder, source, settings, stored, probed)
+    return Job(folder, source, settings, stored, probed, most_at_once)
 
 
 def folder_name(name: str) -> str:
@@ -121,13 +125,17 @@ def _entry(entry: EntryLike) -> tuple[str, dict[str, Any]]:
             raise InputError(f"an entry is ALGO or ALGO:SETTING=VALUE, not {entry!r}")
         pairs = (change.split("=", 1) for change in changes)
         entry = {"algo": algo} | {name.replace("-", "_"): value for name, value in pairs}
+    if isinstance(entry, type):
+        entry = {"algo": entry}
     if not isinstance(entry, Mapping) or "algo" not in entry:
         raise InputError(f"an entry is an algorithm's name or a dict with algo, not {entry!r}")
     own = dict(entry)
     for name in own.keys() & _THE_SAME_FOR_ALL:
         raise InputError(f"an entry cannot have its own {name}")
     changes = [f"{n}={getattr(v, '__name__', v)}" for n, v in own.items() if n != "algo"]
-    return str(own.pop("name", ":".join([str(own["algo"]), *changes]))), own
+    name = own.pop("name", ":".join([str(getattr(own["algo"], "__name__", own["algo"])), *changes]))
+    algo, own = by_name(own["algo"], own)
+    return str(name), own | {"algo": algo}
 
 
 def _with_shared(

@@ -10,6 +10,7 @@ from genegate.collect.episodes import Evaluation
 from genegate.collect.video import film
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
+from genegate.jobs.interrupts import watched
 from genegate.policy.policy import Policy
 from genegate.runs.folder import load_policy, recorded_env
 from genegate.runs.provenance import vouch_for
@@ -32,6 +33,7 @@ def as_policy(policy: PolicyLike) -> Policy:
     return policy
 
 
+@watched
 def evaluate(
     policy: PolicyLike,
     env: EnvLike | None = None,

@@ -27,6 +27,7 @@ from genegate.workers.backends import Backend
 
 Progress = bool | Callable[[Record], None]
 
+_RUNS_ON_ONE_GPU = 2
 _SECONDS_BETWEEN_SAVES = 3.0
 _SHARE_SPENT_SAVING = 0.01
 _SECONDS_BETWEEN_VIEWS = 1.0
@@ -59,6 +60,14 @@ class Plan:
     facts: EnvFacts
     start: Checkpoint
 
+    @property
+    def most_at_once(self) -> int | None:
+        """How many runs like it one machine can take, if that is not one for each core."""
+        if self.facts.one_instance:
+            return 1
+        on_gpu = self.algorithm.uses_gpu(self.start.policy.spec, self.settings)
+        return _RUNS_ON_ONE_GPU if on_gpu else None
+
     def check(self, ray: str | None = None) -> int:
         """Refuse a plan that cannot be run. Return how many workers it can keep busy."""
         if ray is not None and not self.algorithm.runs_on_ray:
@@ -83,7 +92,8 @@ def execute(
             status = TrainingStatus(settings.steps, settings.time_limit)
             view = stack.enter_context(progress_view(title, status))
         workers = min(settings.workers or backend.cores(), plan.check())
-        collector = Collector(plan.source, start.spec, plan.facts, workers, backend)
+        spec = start.spec if start.spec.masked else plan.facts.masking(start.spec)
+        collector = Collector(plan.source, spec, plan.facts, workers, backend)
         stack.enter_context(collector)
         first, to_beat = start.parameters, held.parameters if held else None
         training = Training(plan.algorithm, collector, settings, first, to_beat, started)

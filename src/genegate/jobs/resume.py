@@ -1,0 +1,110 @@
+"""Continuing a run from its newest whole checkpoint."""
+
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from genegate.algorithms.registry import TRAIN
+from genegate.envs.sources import EnvLike, EnvSource, env_source
+from genegate.errors import InputError, unknown_name
+from genegate.jobs.execution import Plan, Progress, Run, execute
+from genegate.jobs.interrupts import watched
+from genegate.runs.files import RECORD_KEYS
+from genegate.runs.folder import RunFolder
+from genegate.runs.provenance import Recorded, described, has_changed, vouch_for
+from genegate.settings.base import A_FUNCTION
+from genegate.workers.backends import backend_at
+
+_NOT_SETTINGS = ("env", "env_args", "algo", "preset", "init", *RECORD_KEYS)
+_ENVIRONMENT = ("env", "env_name", "env_args", "env_args_not_stored", "fingerprint")
+_MAY_CHANGE = ("workers", "target", "time_limit", "device", "schedule", "strategy_class")
+
+
+@watched
+def resume(
+    run: str | PathLike[str],
+    env: EnvLike | None = None,
+    total_steps: float | None = None,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    ray: str | None = None,
+    progress: Progress = False,
+    **settings: Any,
+) -> Run:
+    """Continue a run exactly as it would have gone on.
+
+    Args:
+        run: The run folder.
+        env: The environment, if the run was given an object, its file cannot be found, or the
+            run is someone else's. If it has changed, the policy so far is kept as a copy.
+        total_steps: A new budget for the whole run, which extends a finished one.
+        env_kwargs: Keyword arguments for the environment, laid over those that it had.
+        ray: As for `train`.
+        progress: As for `train`.
+        **settings: `workers`, `device`, `target` or `time_limit`, to change them; `schedule` or
+            `strategy_class`, if the run was given a function or a `Strategy` of your own.
+    """
+    started = time.perf_counter()
+    for name in settings.keys() - _MAY_CHANGE:
+        raise unknown_name("setting of resume", name, [*_MAY_CHANGE, "total_steps"])
+    if total_steps is not None:
+        settings["steps"] = total_steps
+    with closing(RunFolder.existing(Path(run).expanduser())) as folder:
+        config = folder.config()
+        stored = {name: value for name, value in config.items() if name not in _NOT_SETTINGS}
+        for name in (name for name, value in (stored | settings).items() if value == A_FUNCTION):
+            raise InputError(f"this run's {name} is Python code: pass it to genegate.resume")
+        checked = TRAIN.checked(config["algo"], stored | settings)
+        recorded = Recorded.in_run(config, folder.path)
+        if env is None and recorded.origin is None:
+            raise InputError(
+                "this run's environment has no name: give one (--env), "
+                "or pass it to genegate.resume"
+            )
+        chosen = recorded.env() if env is None else env
+        source = env_source(chosen, recorded.kwargs_for(chosen, env_kwargs))
+        start = folder.checkpoint()
+        if start.training and has_changed(config, source):
+            start.training["best"]["seeds"] = []  # the held policy must earn its score again
+        if total_steps is not None and checked.steps < min(start.steps, stored["steps"]):
+            raise InputError(
+                f"total_steps counts the whole run, which is at {start.steps:,} already"
+            )
+        plan = Plan(config["algo"], TRAIN[config["algo"]], checked, source, source.probe(), start)
+        plan.check(ray)
+        if isinstance(env, str) and not recorded.trusted:
+            vouch_for(source.origin)
+        with backend_at(ray) as backend, source.code.active():
+            config = _with_environment(config, source, folder, start.steps)
+            # Workers and a time limit are about this sitting, not about the run.
+            folder.write_config(config | {"steps": checked.steps, "target": checked.target})
+            return execute(plan, backend, folder, progress, started)
+
+
+def _with_environment(
+    config: dict[str, Any], source: EnvSource, folder: RunFolder, steps: int
+) -> dict[str, Any]:
+    """Record the environment that the run goes on with, and keep what another one made."""
+    updated = {name: value for name, value in config.items() if name not in _ENVIRONMENT}
+    updated = described(source) | updated
+    if source.origin is None:
+        updated.setdefault("task", source.label)
+    if not has_changed(config, source):
+        if "fingerprint" not in config and ":" in config.get("env", ":"):
+            folder.keep_earlier(0)  # a run from before fingerprints cannot show an edit
+        return updated
+    earlier = config.get("earlier", [])
+    kept = folder.keep_earlier(len(earlier) + 1)
+    logging.getLogger("genegate").warning(
+        "the code or arguments of %s have changed; the run goes on with them from step %s%s",
+        source.label,
+        f"{steps:,}",
+        f", and its policy so far is kept as {folder.path / kept}" if kept else "",
+    )
+    then = {name: value for name, value in config.items() if name in _ENVIRONMENT}
+    then |= {"steps": steps, "policy": kept} if kept else {"steps": steps}
+    return updated | {"earlier": [*earlier, then]}

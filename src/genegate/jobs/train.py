@@ -3,26 +3,31 @@
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from genegate.algorithms.registry import DEFAULT_ALGORITHM, TRAIN
 from genegate.envs.sources import EnvLike, env_source
 from genegate.errors import InputError
+from genegate.evolution.strategies import by_name
+from genegate.evolution.strategy import Strategy
 from genegate.fingerprints import fingerprint
 from genegate.jobs.evaluate import PolicyLike, as_policy
 from genegate.jobs.execution import Plan, Progress, Run, execute
+from genegate.jobs.interrupts import watched
 from genegate.policy.policy import Policy
 from genegate.runs.folder import Checkpoint, RunFolder, check_free
 from genegate.runs.provenance import described
 from genegate.workers.backends import backend_at
 
 
+@watched
 def train(
     env: EnvLike,
-    algo: str = DEFAULT_ALGORITHM,
+    algo: str | type[Strategy] = DEFAULT_ALGORITHM,
     *,
     out: str | PathLike[str] | None = None,
     preset: str | None = None,
@@ -37,7 +42,7 @@ def train(
     Args:
         env: A Gymnasium id, `file.py:Name`, `package.module:Name`, a class, a factory or an
             instance.
-        algo: The algorithm's name.
+        algo: The algorithm's name, or your own subclass of `Strategy`.
         out: The run folder to create. Without it, no files are written.
         preset: A paper's settings, by name.
         env_kwargs: Keyword arguments for the environment.
@@ -66,7 +71,7 @@ def train(
 
 def planned(
     env: EnvLike,
-    algo: str,
+    algo: str | type[Strategy],
     preset: str | None,
     env_kwargs: Mapping[str, Any] | None,
     init: PolicyLike | None,
@@ -74,6 +79,9 @@ def planned(
 ) -> tuple[Plan, dict[str, Any]]:
     """The run that `train` would make of these arguments, and its `config.toml`."""
     saved = None if init is None else as_policy(init)
+    if isinstance(algo, type):
+        settings = {"name": algo.__name__, **settings}
+    algo, settings = by_name(algo, settings)
     steps = _settings(algo, preset, settings, saved, {}).steps  # before an environment is built
     source = env_source(env, env_kwargs)
     facts = source.probe()
@@ -83,8 +91,10 @@ def planned(
     if saved is None:
         start = Checkpoint(Policy(*TRAIN[algo].first_policy(facts, checked)), None, None)
     else:
-        saved = Policy(replace(saved.spec, masked=facts.masked), saved.parameters)
-        start = Checkpoint(saved, saved, None)
+        spec, first = facts.masking(saved.spec), saved.parameters
+        if settings.get("initial_log_std") is not None:
+            first = first._replace(log_std=np.full_like(first.log_std, checked.initial_log_std))
+        start = Checkpoint(Policy(spec, first), Policy(spec, saved.parameters), None)
     config = {**described(source), "algo": algo, "preset": preset}
     if isinstance(init, str | PathLike):
         config["init"] = str(Path(init).expanduser().resolve())
@@ -112,6 +122,8 @@ def _settings(
         for name, value in _inherited_settings(saved).items()
         if name in TRAIN[algo].fields
     }
+    if "initial_log_std" in TRAIN[algo].fields:
+        given = {"initial_log_std": None, **given}
     checked = TRAIN.checked(algo, inherited | given, preset, defaults)
     for name, value in inherited.items():
         if getattr(checked, name) != value:

@@ -26,6 +26,9 @@ class Algorithm(Entry, ABC):
     def parallelism(self, spec: PolicySpec, facts: EnvFacts, settings: Any) -> int:
         """How many workers it can keep busy. Refuses a run that cannot be made."""
 
+    def uses_gpu(self, spec: PolicySpec, settings: Any) -> bool:
+        return False
+
     @abstractmethod
     def trainer(
         self, collector: Collector, settings: Any, start: Parameters, best: BestPolicy

@@ -48,6 +48,10 @@ class Learner(Stateful, ABC):
     @abstractmethod
     def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]: ...
 
+    @classmethod
+    def uses_gpu(cls, spec: PolicySpec, settings: Any) -> bool:
+        return False
+
     @abstractmethod
     def __init__(self, spec: PolicySpec, settings: Any, start: Parameters) -> None: ...
 
