@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import genegate
+from genegate.algorithms.registry import DEFAULT_ALGORITHM
 from genegate.cli.options import compare_arguments, minimize_arguments, train_arguments
 from genegate.envs.arguments import parse_env_args
 from genegate.reporting.progress import clock, number
 from genegate.runs.files import CONFIG_FILE, POLICY_FILE, reserved_folder, shell_word, slug
-from genegate.settings.algorithms import DEFAULT_ALGORITHM
 
 
 class Result(NamedTuple):

@@ -14,7 +14,7 @@ from genegate.runs.provenance import described, has_changed
 from genegate.runs.records import RunRecord
 
 # Where files lie is no part of a run: the fingerprints say whether they are the same.
-_NOT_COMPARED = {"workers", "env", "env_args", *RECORD_KEYS}
+_NOT_COMPARED = {"device", "workers", "env", "env_args", *RECORD_KEYS}
 
 
 def folder_for(first: Path, sources: Mapping[str, EnvSource]) -> Path:

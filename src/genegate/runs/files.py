@@ -152,7 +152,12 @@ def write_config(folder: Path, config: Mapping[str, Any]) -> None:
 
 
 def read_config(folder: Path) -> dict[str, Any] | None:
-    return read_toml(folder / CONFIG_FILE) if (folder / CONFIG_FILE).exists() else None
+    if not (folder / CONFIG_FILE).exists():
+        return None
+    config = read_toml(folder / CONFIG_FILE)
+    if "horizon" in config:  # in the first release, only gated runs had this setting
+        config.setdefault("output_search", False)
+    return config
 
 
 def is_a_runs_config(path: Path) -> bool:
