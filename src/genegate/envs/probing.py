@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from genegate.envs import generators
+from genegate.envs.generators import GlobalState, OwnGenerators, global_state
 from genegate.envs.gymnasium_envs import Env
 from genegate.envs.habits import stands_alone, trace
 from genegate.errors import Error, InputError, RunError
@@ -32,7 +32,7 @@ class EnvFacts(NamedTuple):
     double_precision: bool = False  # whether observations come so, whatever their space says
     one_instance: bool = False  # whether two cannot play at once
     signature: tuple[str, str] | None = None  # of its trace; None if that does not repeat
-    generators: generators.GlobalState | None = None  # from which the first instance was built
+    generators: GlobalState | None = None  # from which the first instance was built
     atari_repeat: int | None = None  # for an Atari game: raw screens to each action
 
     @property
@@ -64,9 +64,9 @@ def examine(env: Env, label: str, build: Callable[[], Env] | None = None) -> Env
                 f"{type(wrapper).__name__} keeps running statistics that no saved policy would "
                 "have; leave that wrapper out, as genegate normalises observations and rewards"
             )
-    start = generators.global_state()
+    start = global_state()
     try:
-        facts = _try_one_step(generators.OwnGenerators(env), label)
+        facts = _try_one_step(OwnGenerators(env), label)
         spec = facts.bare_spec()
         first, again = trace(env, spec), trace(env, spec)
     except Error:
