@@ -59,7 +59,7 @@ def fingerprint(*things: Any) -> str:
 def survey(*things: Any) -> Survey:
     mutations = Mutations()
     digest = (walk := _Walk(mutations)).digest(things)
-    if mutations:  # the first walk found them as it went
+    if mutations:  # the first walk may have hashed a value before it saw the code change it
         digest = (walk := _Walk(mutations)).digest(things)
     return Survey(digest[:_LENGTH], walk.modules)
 
@@ -82,7 +82,7 @@ class _Walk:
             return ascii(self._portable(str(thing)))
         if id(thing) not in self._digests:
             self._digests[id(thing)] = "a cycle", thing
-            with suppress(RecursionError):  # a long chain of objects counts as far as Python goes
+            with suppress(RecursionError):  # past the recursion limit, a chain is cut short
                 self._digests[id(thing)] = _hashed(*self._parts(thing)), thing
         return self._digests[id(thing)][0]
 
@@ -141,7 +141,7 @@ class _Walk:
         return [(name, self.digest(entries[key])) for name, key in named]
 
     def _as_first_seen(self, table: dict[Any, Any]) -> list[tuple[str, str]]:
-        """A dict that the code writes to may hold settings too, as it did before any call."""
+        """A dict that the code writes to may hold settings too, so its first contents count."""
         if id(table) not in _first_seen:
             if len(_first_seen) == _DICTS_REMEMBERED:
                 del _first_seen[next(iter(_first_seen))]
@@ -168,7 +168,7 @@ class _Walk:
     def _function(self, function: FunctionType) -> list[Any]:
         code, namespace = function.__code__, function.__globals__
         if not self._is_users(namespace):
-            # A decorator's or a factory's result is told from its kin by what it holds.
+            # Functions that a library's decorator or factory makes differ only in their closures.
             held = self._closure(function) if "<locals>" in code.co_qualname else []
             return [function.__module__, function.__qualname__, held]
         self._mutations.follow(function)

@@ -1,6 +1,5 @@
 """Writing the files that a user names, without harming one that genegate did not write."""
 
-import os
 import re
 import uuid
 from collections.abc import Iterator, Mapping
@@ -8,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from genegate.errors import InputError
+from genegate.writing import move_over, write_to_disk
 
 _BYTES_AT_EACH_END = 1024
 
@@ -39,7 +39,7 @@ def staged(path: Path) -> Iterator[Path]:
             unfinished.touch()
         yield unfinished
         with _writing(path):
-            unfinished.replace(path)
+            move_over(path, unfinished)
     finally:
         with suppress(OSError):
             unfinished.unlink()
@@ -49,10 +49,8 @@ def write_all(contents: Mapping[Path, bytes]) -> None:
     """No file is replaced until every new one is on the disk."""
     with ExitStack() as stack:
         for path, content in contents.items():
-            with _writing(path), stack.enter_context(staged(path)).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            with _writing(path):
+                write_to_disk(stack.enter_context(staged(path)), content)
 
 
 @contextmanager

@@ -58,7 +58,7 @@ class Interrupts:
         self._hand_back()
         if watcher := watchdog.current.get():
             watcher.interrupted = True
-        notice = "Saving when this round ends. Interrupt again to stop now."
+        notice = "Saving when this iteration ends. Interrupt again to stop now."
         with suppress(RuntimeError):  # the signal came in the middle of another print
             print(notice, file=forgiving(sys.stderr))
 

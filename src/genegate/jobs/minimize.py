@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genegate import usercode
 from genegate.errors import RunError
 from genegate.evolution.domains import Domain, Frame, domain_of
 from genegate.evolution.ranges import Choice, storable
@@ -29,7 +28,13 @@ from genegate.evolution.strategy import Strategy
 from genegate.evolution.vectors import checked_start
 from genegate.fingerprints import Reference, fingerprint
 from genegate.jobs.search import Search
-from genegate.objectives.calls import FunctionLike, function_name, load_function
+from genegate.objectives.calls import (
+    FunctionLike,
+    NamedFunction,
+    Objective,
+    function_name,
+    load_function,
+)
 from genegate.objectives.evaluators import Evaluator, InlineEvaluator, WorkerEvaluator
 from genegate.reporting.progress import SearchStatus, progress_view
 from genegate.runs.metrics import Record
@@ -91,17 +96,16 @@ def minimize(
         backend = stack.enter_context(backend_at(ray))
         if backend.remote and checked.workers is None:
             checked = checked.model_copy(update={"workers": backend.cores()})
-        evaluator = stack.enter_context(closing(_evaluator(f, domain, checked, backend)))
+        objective = NamedFunction.pinned(f, backend.remote) if isinstance(f, str) else f
+        # Now, as a file may be edited while the workers start.
+        code = None if out is None else _fingerprint(f, x0, checked)
+        evaluator = stack.enter_context(closing(_evaluator(objective, domain, checked, backend)))
         folder = None
         if out is not None:
-            config = {
-                "function": function_name(f),
-                "fingerprint": _fingerprint(f, x0),
-                "algo": algo,
-            }
+            config = {"function": function_name(f), "fingerprint": code, "algo": algo}
             config |= checked.stored() | domain.describe()
             folder = stack.enter_context(closing(SearchFolder(Path(out).expanduser(), config)))
-        # Those evaluations were chosen without rescaling, and must be asked for again.
+        # Version 0.1.0 never rescaled, so replaying its evaluations must not either.
         fixed_for = folder.imported_extent if folder else 0
         searcher = RescalingStrategy(domain, build, checked.seed, checked.budget, fixed_for)
         if folder and not folder.extent:  # there is nothing to replay, and so nothing to refuse
@@ -151,11 +155,12 @@ def _strategy_in_frame(
     return settings.strategy(Problem(origin, 1.0, seed, budget, False, *limits))
 
 
-def _fingerprint(f: FunctionLike, x0: Any) -> str:
-    """Of the function, and of the options of each `Choice`, which a config can only name."""
+def _fingerprint(f: FunctionLike, x0: Any, settings: MinimizeSettings) -> str:
+    """Of what a config can only name: the function, a `Choice`'s options, code in a setting."""
     parameters = x0.values() if isinstance(x0, Mapping) else ()
     options = [each.options for each in parameters if isinstance(each, Choice)]
-    return fingerprint(Reference(f) if isinstance(f, str) else f, options)
+    code = [value for _, value in settings if callable(value)]
+    return fingerprint(Reference(f) if isinstance(f, str) else f, options, *code)
 
 
 def _stored(x: Any) -> Any:
@@ -165,17 +170,15 @@ def _stored(x: Any) -> Any:
 
 
 def _evaluator(
-    f: FunctionLike, domain: Domain, settings: MinimizeSettings, backend: Backend
+    f: Objective, domain: Domain, settings: MinimizeSettings, backend: Backend
 ) -> Evaluator:
     workers = settings.workers or 1
-    if isinstance(f, str):
-        # A function given by name shares no state with the caller, so it always runs in a
-        # worker, where its crash cannot end the search.
-        f = usercode.absolute(f)
-    elif workers == 1 and settings.timeout is None and not backend.remote:
-        return InlineEvaluator(f, domain.argument)
-    if backend.remote or not isinstance(f, str):
-        load_function(f)  # checks it, and shows which files the nodes need
+    # A function given by name shares no state with the caller, so it always runs in a worker,
+    # where its crash cannot end the search.
+    if not isinstance(f, NamedFunction):
+        load_function(f)  # to refuse what is no function before any worker starts
+        if workers == 1 and settings.timeout is None and not backend.remote:
+            return InlineEvaluator(f, domain.argument)
     return WorkerEvaluator(f, domain.argument, workers, settings.timeout, backend)
 
 

@@ -1,6 +1,7 @@
 """Writing the page for any run folders."""
 
 import re
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -8,10 +9,10 @@ from genegate.errors import InputError
 from genegate.reporting.groups import tasks_of
 from genegate.reporting.page import page, sections_of
 from genegate.reporting.verdict import verdicts_of
-from genegate.runs.files import write_atomically, writing_to
 from genegate.runs.records import runs_under
 from genegate.settings.jobs import CompareSettings
 from genegate.targets import check_replaceable
+from genegate.writing import write_atomically, writing_to
 
 REPORT_FILE = "report.html"
 _SIGNATURE = re.compile(
@@ -46,3 +47,10 @@ def report(
     with writing_to(file.parent):
         write_atomically(file, page(title, sections_of(tasks, verdicts_of(tasks, target))))
     return file
+
+
+def is_page(path: Path) -> bool:
+    """Whether it is one of genegate's reports."""
+    with suppress(OSError):
+        return _SIGNATURE.search(path.read_bytes()[:1024]) is not None
+    return False

@@ -8,10 +8,12 @@ from genegate.envs.sources import EnvSource
 from genegate.errors import InputError
 from genegate.fingerprints import fingerprint
 from genegate.jobs.contestants import Job, folder_name
-from genegate.runs.files import RECORD_KEYS, RESULT_FILE, holds_json_with, read_config, writing_to
+from genegate.runs.claims import holds_json_with
+from genegate.runs.files import RECORD_KEYS, RESULT_FILE, read_config
 from genegate.runs.folder import check_free
 from genegate.runs.provenance import described, has_changed
 from genegate.runs.records import RunRecord
+from genegate.writing import writing_to
 
 # Where files lie is no part of a run: the fingerprints say whether they are the same.
 _NOT_COMPARED = {"device", "workers", "env", "env_args", *RECORD_KEYS}

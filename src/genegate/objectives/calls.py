@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genegate import usercode
 from genegate.errors import InputError, RunError, unknown_name
+from genegate.usercode.files import absolute
+from genegate.usercode.snapshots import Snapshot, snapshot_of
 
 FunctionLike = str | Callable[..., Any]
 ToArgument = Callable[[np.ndarray], Any]  # from points to what the function takes
@@ -39,15 +40,35 @@ def function_name(function: FunctionLike) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def load_function(function: FunctionLike) -> Callable[..., Any]:
-    if isinstance(function, str):
-        location, _, name = function.rpartition(":")
+class NamedFunction(NamedTuple):
+    """`file.py:name` or `module:name`, with its code as that was when the search began."""
+
+    code: Snapshot
+    location: str
+    name: str
+
+    @classmethod
+    def pinned(cls, reference: str, remote: bool) -> "NamedFunction":
+        location, _, name = absolute(reference).rpartition(":")
         if not location:
-            raise InputError(f"name a function as FILE.py:FUNCTION, not {function!r}")
-        module = usercode.load_module(location)
-        if not hasattr(module, name):
-            raise unknown_name("function", name, filter(lambda n: n[0] != "_", vars(module)))
-        function = getattr(module, name)
+            raise InputError(f"name a function as FILE.py:FUNCTION, not {reference!r}")
+        # A node lacks this disk, so it also needs the files that only importing reveals.
+        return cls(snapshot_of(location) if remote else Snapshot.of(location), location, name)
+
+    def load(self) -> Any:
+        """For a worker: the code stays active, as the function may import more when called."""
+        self.code.activate()
+        module = self.code.load(self.location)
+        if not hasattr(module, self.name):
+            raise unknown_name("function", self.name, (n for n in vars(module) if n[0] != "_"))
+        return getattr(module, self.name)
+
+
+Objective = NamedFunction | Callable[..., Any]
+
+
+def load_function(objective: Objective) -> Callable[..., Any]:
+    function: object = objective.load() if isinstance(objective, NamedFunction) else objective
     if not callable(function):
         raise InputError(f"the objective must be a function, not {type(function).__name__}")
     return function
@@ -59,7 +80,7 @@ class Caller:
     Wrong arguments or a wrong kind of result would fail every call, and are an `InputError`.
     """
 
-    def __init__(self, function: FunctionLike, to_argument: ToArgument) -> None:
+    def __init__(self, function: Objective, to_argument: ToArgument) -> None:
         self._function, self._to_argument = load_function(function), to_argument
 
     def ready(self) -> None:

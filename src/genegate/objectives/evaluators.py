@@ -6,7 +6,7 @@ from functools import partial
 from typing import Protocol
 
 from genegate.errors import RunError
-from genegate.objectives.calls import Call, Caller, FunctionLike, Outcome, ToArgument, failed
+from genegate.objectives.calls import Call, Caller, Objective, Outcome, ToArgument, failed
 from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.dispatcher import Dispatcher
 
@@ -21,7 +21,7 @@ class Evaluator(Protocol):
 
 
 class InlineEvaluator:
-    def __init__(self, function: FunctionLike, to_argument: ToArgument) -> None:
+    def __init__(self, function: Objective, to_argument: ToArgument) -> None:
         self._perform = Caller(function, to_argument).perform
 
     def run(self, calls: Iterator[Call], deadline: float) -> Results:
@@ -35,7 +35,7 @@ class InlineEvaluator:
 class WorkerEvaluator:
     def __init__(
         self,
-        function: FunctionLike,
+        function: Objective,
         to_argument: ToArgument,
         workers: int,
         timeout: float | None,
@@ -65,9 +65,7 @@ class _Guard(WorkerEvaluator):
     not mistaken for a lost node and made again.
     """
 
-    def __init__(
-        self, function: FunctionLike, to_argument: ToArgument, timeout: float | None
-    ) -> None:
+    def __init__(self, function: Objective, to_argument: ToArgument, timeout: float | None) -> None:
         super().__init__(function, to_argument, 1, timeout, LOCAL)
 
     def ready(self) -> None:

@@ -11,11 +11,12 @@ import safetensors
 import safetensors.numpy
 
 from genegate.errors import InputError
-from genegate.runs.files import write_atomically
+from genegate.runs.files import CHECKPOINT_FILE
 from genegate.state import State
+from genegate.writing import write_atomically
 
 FORMAT = 2
-NEWEST, PREVIOUS = "checkpoint.safetensors", "checkpoint.previous.safetensors"
+NEWEST, PREVIOUS = CHECKPOINT_FILE, "checkpoint.previous.safetensors"
 _TREE = "tree"  # JSON, as an array of bytes, because safetensors limits its own header
 
 
@@ -35,7 +36,7 @@ def write_checkpoint(folder: Path, state: State) -> None:
 
 
 def read_checkpoint(folder: Path) -> State:
-    """The newest that is whole, for the process that holds the folder's lock."""
+    """The newest that is whole. It moves a damaged one, so the caller must hold the lock."""
     for path in (folder / NEWEST, folder / PREVIOUS):
         if (state := read_if_whole(path)) is not None:
             if path.name == PREVIOUS and (folder / NEWEST).exists():

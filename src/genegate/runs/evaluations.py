@@ -4,14 +4,14 @@ import csv
 import io
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from genegate.errors import InputError, RunError
 from genegate.objectives.calls import Outcome
 from genegate.runs.files import EVALUATIONS_FILE, RESULT_FILE
-from genegate.runs.sheets import text_cell
+from genegate.runs.spreadsheet import cell
 
 _COLUMNS = ("evaluation", "value", "seconds", "failure")
 _LONGEST_FAILURE = 500
@@ -22,11 +22,11 @@ class Evaluation(NamedTuple):
     point: list[float]
     outcome: Outcome
     late: bool = False  # it worked only after the strategy had been told that it failed
-    imported: bool = False  # it was made by version 0.1.0, which never changed a search's scale
+    imported: bool = False  # it was made by version 0.1.0, whose searches never rescaled
 
 
 class EvaluationFormat:
-    """Written by hand, as `json` and `csv` would cost more than a cheap function does."""
+    """Formats text itself, as `json` and `csv` would take longer than a cheap function's call."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         parameters = config.get("parameters", {})
@@ -34,7 +34,7 @@ class EvaluationFormat:
         self.header = ",".join([*_COLUMNS, *names])
         self.variables = len(names)
         self._option_cells = {
-            column: [text_cell(option) for option in options]
+            column: [cell(option) for option in options]
             for column, (kind, *options) in enumerate(parameters.values())
             if kind == "choice"
         }
@@ -48,7 +48,7 @@ class EvaluationFormat:
             cause, fields = "", f'"value":{result}'
         else:
             text = " ".join(str(failure).split())[:_LONGEST_FAILURE].rstrip()
-            cause, fields = text_cell(text), f'"failure":{json.dumps(text)}'
+            cause, fields = cell(text), f'"failure":{json.dumps(text)}'
         fields += ',"late":true' * late + ',"imported":true' * imported
         in_json = json.dumps(point)[1:-1] if "n" in x else x  # JSON spells inf and nan otherwise
         line = f'{{"evaluation":{number},{fields},"seconds":{took},"x":[{in_json}]}}'
@@ -58,34 +58,25 @@ class EvaluationFormat:
             x = ",".join(cells)
         return line, f"{number},{result},{took},{cause},{x}"
 
+    def table(self, evaluations: Iterable[Evaluation]) -> list[str]:
+        return [self.header, *(self.lines(each)[1] for each in evaluations)]
+
+    def parse(self, entry: Mapping[str, Any]) -> Evaluation:
+        """From its line of the record."""
+        if len(entry["x"]) != self.variables:
+            raise ValueError("its point does not fit the search")
+        failure = RunError(entry["failure"]) if "failure" in entry else None
+        outcome = Outcome(math.nan if failure else entry["value"], entry["seconds"], failure)
+        flags = "late" in entry, "imported" in entry
+        return Evaluation(entry["evaluation"], entry["x"], outcome, *flags)
+
     def point(self, cells: list[str]) -> list[float]:
         """The point that a row's last cells show."""
         options = self._option_cells
         return [
-            float(options[column].index(text_cell(cell)) if column in options else cell)
-            for column, cell in enumerate(cells)
+            float(options[column].index(cell(text)) if column in options else text)
+            for column, text in enumerate(cells)
         ]
-
-
-def read_record(path: Path, variables: int) -> list[Evaluation]:
-    evaluations = []
-    for at, line in enumerate(finished_lines(path), 1):
-        try:
-            entry = json.loads(line)
-            failure = RunError(entry["failure"]) if "failure" in entry else None
-            outcome = Outcome(math.nan if failure else entry["value"], entry["seconds"], failure)
-            if len(entry["x"]) != variables:
-                raise ValueError("its point does not fit the search")
-            flags = "late" in entry, "imported" in entry
-            evaluations.append(Evaluation(entry["evaluation"], entry["x"], outcome, *flags))
-        except (ValueError, KeyError, TypeError) as cause:
-            raise InputError(f"cannot resume from {path}, line {at}: {cause}") from None
-    return evaluations
-
-
-def finished_lines(path: Path) -> list[str]:
-    """The file's lines, less what a killed process had written of its last."""
-    return path.read_bytes().decode(errors="replace").split("\n")[:-1]
 
 
 def import_table(folder: Path, form: EvaluationFormat, imported: bool) -> list[Evaluation]:

@@ -16,23 +16,14 @@ from genegate.runs.checkpoints import (
     read_if_whole,
     write_checkpoint,
 )
-from genegate.runs.files import (
-    POLICY_FILE,
-    RESULT_FILE,
-    check_absent,
-    check_unused,
-    claim,
-    once_released,
-    read_config,
-    write_atomically,
-    write_config,
-    writing_to,
-)
+from genegate.runs.claims import check_absent, check_unused, claim
+from genegate.runs.files import POLICY_FILE, RESULT_FILE, read_config, write_config
 from genegate.runs.history import read_metrics
 from genegate.runs.metrics import MetricsWriter, Record
 from genegate.runs.migration import from_format_1
 from genegate.runs.provenance import Recorded, checked, origin_in, sealed
 from genegate.state import State
+from genegate.writing import once_released, write_atomically, writing_to
 
 
 class Checkpoint(NamedTuple):
@@ -96,7 +87,7 @@ class RunFolder:
         return Checkpoint.of(read_checkpoint(self.path), self.config()["seed"])
 
     def keep_earlier(self, number: int) -> str | None:
-        """Copy the policy and its score, before other code goes on from them. Return its name."""
+        """Copy the policy and its score before edited code trains on. Return the copy's name."""
         copies = {n: f"earlier-{number}.{n}" for n in (POLICY_FILE, RESULT_FILE)}
         contents = {
             copies[n]: (self.path / n).read_bytes() for n in copies if (self.path / n).exists()

@@ -1,24 +1,21 @@
-"""Reading a run's rows of metrics from genegate's own record, which has a JSON object a line.
+"""Reading a run's rows of metrics from genegate's own record.
 
-A run of format 1 has no such record, so its CSV file is read instead.
+A run of version 0.1.0 has no such record, so its CSV file is read instead.
 """
 
 import csv
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from genegate.errors import InputError
-from genegate.runs.files import GENERATIONS_FILE, METRICS_FILE
-
-METRICS_RECORD = ".metrics.jsonl"
-GENERATIONS_RECORD = ".generations.jsonl"
+from genegate.runs.files import GENERATIONS_FILE, GENERATIONS_RECORD, METRICS_FILE, METRICS_RECORD
+from genegate.runs.jsonl import read_jsonl
 
 Row = dict[str, Any]
 Layouts = Sequence[Sequence[str]]
 
-# The columns that format 1 wrote, by kind of run. Any other is the user's own.
+# The columns that 0.1.0 wrote, by kind of run. Any other is the user's own.
 _EVERY_RUN = ("steps", "seconds", "steps_per_second", "episodes", "score")
 _POPULATION = ("generation", "population_mean", "population_top")
 _GRADIENT = (*_EVERY_RUN, "entropy", "value_loss")
@@ -45,24 +42,15 @@ def read_generations(folder: Path) -> list[Row]:
 def _read(record: Path, table: Path, layouts: Layouts) -> list[Row]:
     path = record if record.exists() else table
     try:
-        text = path.read_text("utf-8-sig")
-        return _record_rows(text) if path is record else _table_rows(text, layouts)
+        if path is record:
+            return read_jsonl(record, dict)
+        return _table_rows(table.read_text("utf-8-sig"), layouts)
     except FileNotFoundError:
         return []
     except (OSError, ValueError, csv.Error) as cause:
         raise InputError(
             f"cannot read {path}: {cause}. Mend it, or move it away to go on without its rows"
         ) from None
-
-
-def _record_rows(text: str) -> list[Row]:
-    rows: list[Row] = []
-    for number, line in enumerate(text.split("\n")[:-1], 1):
-        try:
-            rows.append(json.loads(line))
-        except ValueError:
-            raise ValueError(f"line {number} is damaged") from None
-    return rows
 
 
 def _table_rows(text: str, layouts: Layouts) -> list[Row]:

@@ -14,7 +14,7 @@ from typing import Any
 import filelock
 import platformdirs
 
-from genegate.runs.files import write_atomically
+from genegate.writing import write_atomically
 
 
 def seal(claim: Any) -> str | None:

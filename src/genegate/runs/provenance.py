@@ -17,13 +17,13 @@ from genegate.errors import InputError
 from genegate.fingerprints import Reference, fingerprint
 from genegate.policy.policy import Origin
 from genegate.runs import ownership
-from genegate.runs.files import shell_word
+from genegate.runs.escaping import shell_word
 
 _WORD = re.compile(r"[\w-]*")
 
 
 class ForeignOrigin(Origin):
-    """One that may run code, from a file that is not known to be the user's."""
+    """An origin that may run code, read from a file that is not known to be the user's."""
 
 
 def described(source: EnvSource) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def has_changed(config: Mapping[str, Any], source: EnvSource) -> bool:
 
 
 def sealed(config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """`config` as the user's own run in `folder`, which finds its file wherever both are moved."""
+    """`config` with the user's seal, and with the environment's path relative to `folder`."""
     config = {**config, "env_from_run": None, "seal": None}
     if file := _file(config.get("env", "")):
         with suppress(ValueError):  # on another of Windows' drives
@@ -76,7 +76,7 @@ def origin_in(config: Mapping[str, Any], folder: Path) -> Origin | None:
 
 
 def checked(origin: Origin) -> Origin:
-    """An origin that anyone may have written."""
+    """`origin`, marked as foreign unless it is harmless or the user has named it before."""
     if _is_harmless(origin) or ownership.is_remembered(_meaning(origin)):
         return origin
     return ForeignOrigin(*origin)
@@ -113,7 +113,7 @@ class Recorded:
         return cls(None, config.get("env_name"), _env_args(config), missing, _is_own(config))
 
     def env(self, flag: str = "--env ") -> str:
-        """Its name, if the user can be taken to mean it. `flag` is how they would give one."""
+        """Its name, if it is trusted. Otherwise the error says to pass it with `flag`."""
         assert self.origin is not None
         env = self.origin.env
         if not self.trusted:
@@ -170,7 +170,7 @@ def _is_own(config: Mapping[str, Any]) -> bool:
 
 
 def _meaning(origin: Origin) -> list[Any]:
-    """A module's name, or a relative path, means other code in another working folder."""
+    """What to remember: with the working folder, if the name depends on that."""
     file = _file(origin.env)
     anywhere = file.is_absolute() if file else ":" not in origin.env
     return [origin.env, sorted(origin.env_args), None if anywhere else Path.cwd()]

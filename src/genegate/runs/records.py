@@ -15,17 +15,17 @@ from genegate.errors import InputError
 from genegate.runs import files
 from genegate.runs.checkpoints import NEWEST, PREVIOUS, read_if_whole
 from genegate.runs.folder import Checkpoint
-from genegate.runs.history import GENERATIONS_RECORD, METRICS_RECORD, read_generations, read_metrics
+from genegate.runs.history import read_generations, read_metrics
 
-# They tell runs apart, but change nothing that an algorithm does, or only its luck.
+# Runs that differ only in these keys of `config.toml` used the same method.
 _NOT_METHOD = {"env", "env_args", "function", "task", "name", "seed", "workers", "preset"}
 _NOT_METHOD |= {"device", *files.RECORD_KEYS}
 _SIGNS_OF_A_RUN = {
     files.RESULT_FILE,
     files.METRICS_FILE,
     files.GENERATIONS_FILE,
-    METRICS_RECORD,
-    GENERATIONS_RECORD,
+    files.METRICS_RECORD,
+    files.GENERATIONS_RECORD,
 }
 
 

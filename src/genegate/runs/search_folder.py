@@ -1,40 +1,41 @@
 """A search's folder. It is only read until the search knows that it can go on."""
 
-import json
+import time
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
 from genegate.errors import InputError
+from genegate.runs.claims import check_unused, claim
 from genegate.runs.evaluations import (
     Evaluation,
     EvaluationFormat,
-    finished_lines,
     import_table,
-    read_record,
 )
 from genegate.runs.files import (
     CONFIG_FILE,
     EVALUATIONS_FILE,
+    EVALUATIONS_RECORD,
     GENERATIONS_FILE,
+    GENERATIONS_RECORD,
     RESULT_FILE,
-    check_unused,
-    claim,
     read_config,
-    write_atomically,
     write_config,
     write_result,
-    writing_to,
 )
-from genegate.runs.history import GENERATIONS_RECORD
+from genegate.runs.history import read_generations
+from genegate.runs.jsonl import read_jsonl, start_jsonl
 from genegate.runs.metrics import Record
-from genegate.runs.sheets import Sheet
+from genegate.runs.rows import RowWriter
+from genegate.runs.spreadsheet import Spreadsheet
+from genegate.writing import writing_to
 
-EVALUATIONS_RECORD = ".evaluations.jsonl"
-_GENERATIONS_HEADER = "evaluations,seconds,score,sigma,lowest,median,highest"
+# Opening a CSV file takes longer than a quick call, so the rows of such calls are batched.
+_SECONDS_OF_A_QUICK_CALL = 0.001
+_SECONDS_BETWEEN_BATCHES = 0.1
 # These decide when a search stops and where it runs, and never which points it tries.
 _FREE_TO_CHANGE = {"target", "time_limit", "timeout", "workers", "vectorized"}
 
@@ -46,19 +47,20 @@ class SearchFolder:
         self.path, self._config = path, dict(config)
         self._format = EvaluationFormat(config)
         self._earlier: dict[int, Evaluation] = {}
-        self._our_rows = {self._format.header}  # that evaluations.csv may have, if not edited
+        self._earlier_table: list[str] = []  # what evaluations.csv holds, unless it was edited
         self._summaries: list[Record] = []  # of the generations replayed before writing begins
-        self._writing = self._has_stale_rows = False
+        self._writing = self._has_stale_rows = self._calls_are_quick = False
+        self._flush_at = 0.0
         with ExitStack() as stack, writing_to(path):
             stack.enter_context(claim(path))
             stored = read_config(path) or {}
             if _is_search(stored):
                 self._read(stored)
             else:
-                _check_unused(path)
+                check_unused(path)
             self._stack = stack.pop_all()
         valid = [each for each in self._earlier.values() if each.outcome.failure is None]
-        # How many evaluations reach to the last that worked, and to the last of those imported.
+        # One past the number of the last evaluation that worked: of all, and of those by 0.1.0.
         self.extent = max((each.number + 1 for each in valid), default=0)
         self.imported_extent = max((each.number + 1 for each in valid if each.imported), default=0)
 
@@ -66,10 +68,10 @@ class SearchFolder:
         form = EvaluationFormat(stored)
         evaluations = []
         if (self.path / EVALUATIONS_RECORD).exists():
-            evaluations = read_record(self.path / EVALUATIONS_RECORD, form.variables)
+            evaluations = read_jsonl(self.path / EVALUATIONS_RECORD, form.parse)
         elif (self.path / EVALUATIONS_FILE).exists():
             evaluations = import_table(self.path, form, imported="fingerprint" not in stored)
-        self._our_rows |= {form.header, *(form.lines(each)[1] for each in evaluations)}
+        self._earlier_table = form.table(evaluations)
         # Where no call has worked nothing can be lost, so any search may begin afresh.
         if any(each.outcome.failure is None for each in evaluations):
             _check_same_search(self.path, stored, self._config)
@@ -77,7 +79,7 @@ class SearchFolder:
             self._earlier = {each.number: each for each in evaluations}
 
     def recall(self, number: int, point: np.ndarray, sigma: np.ndarray) -> Evaluation | None:
-        """Evaluation `number`, if it was made at `point`, which then takes its last digits."""
+        """Evaluation `number`, if it was made at `point`, which is then set to the recorded one."""
         earlier = self._earlier.get(number)
         if earlier is None:
             return None
@@ -95,36 +97,39 @@ class SearchFolder:
     def begin_writing(self) -> None:
         if self._writing:
             return
-        with writing_to(self.path):
-            lines = [self._format.lines(each) for each in self._earlier.values()]
-            our_summaries = self._our_summaries()
+        path, keep = self.path, self._stack.enter_context
+        earlier_summaries = []
+        with suppress(InputError):  # replaying has made them again
+            earlier_summaries = read_generations(path)
+        with writing_to(path):
             # In this order, a kill leaves no record beside the config of another search.
-            self._record = self._replaced(EVALUATIONS_RECORD, [line for line, _ in lines])
-            write_config(self.path, self._config)
-            (self.path / RESULT_FILE).unlink(missing_ok=True)
-            rows = [self._format.header, *(row for _, row in lines)]
-            self._table = self._sheet(EVALUATIONS_FILE, rows, self._our_rows)
-            rows = [_GENERATIONS_HEADER, *map(_summary_row, self._summaries)]
-            self._generations_table = self._sheet(GENERATIONS_FILE, rows, our_summaries)
-            entries = [*map(json.dumps, self._summaries)]
-            self._generations_record = self._replaced(GENERATIONS_RECORD, entries)
+            lines = (self._format.lines(each)[0] for each in self._earlier.values())
+            self._record = keep(start_jsonl(path / EVALUATIONS_RECORD, lines))
+            write_config(path, self._config)
+            (path / RESULT_FILE).unlink(missing_ok=True)
+            table = Spreadsheet(path / EVALUATIONS_FILE, self._latest_rows, self._earlier_table)
+            self._table = keep(closing(table))
+            files = path / GENERATIONS_RECORD, path / GENERATIONS_FILE
+            self._generations = keep(closing(RowWriter(*files, self._summaries, earlier_summaries)))
         self._writing = True
 
     def add(self, evaluation: Evaluation) -> None:
         self.begin_writing()
         self._has_stale_rows |= evaluation.number in self._earlier
+        self._calls_are_quick = evaluation.outcome.seconds < _SECONDS_OF_A_QUICK_CALL
         line, row = self._format.lines(evaluation)
         with writing_to(self.path):
             self._record.write(f"{line}\n")
             self._table.add(row)
+            self._flush_if_due()
 
     def add_generation(self, summary: Record) -> None:
         if not self._writing:
             self._summaries.append(summary)
             return
         with writing_to(self.path):
-            self._generations_record.write(f"{json.dumps(summary)}\n")
-            self._generations_table.add(_summary_row(summary))
+            self._generations.add(summary)
+            self._flush_if_due()
 
     def finish(self, result: Mapping[str, Any]) -> None:
         self.begin_writing()
@@ -133,34 +138,18 @@ class SearchFolder:
     def close(self) -> None:
         with writing_to(self.path), self._stack:
             if self._has_stale_rows:
-                self._drop_stale_rows()
+                self._table.rewrite()
 
-    def _drop_stale_rows(self) -> None:
-        """Leave one row for each evaluation, where a failed one was made again."""
-        evaluations = read_record(self.path / EVALUATIONS_RECORD, self._format.variables)
-        header, rows = self._format.header, [self._format.lines(each)[1] for each in evaluations]
-        latest = {each.number: row for each, row in zip(evaluations, rows, strict=True)}
-        self._table.close()
-        self._sheet(EVALUATIONS_FILE, [header, *latest.values()], {header, *rows})
+    def _flush_if_due(self) -> None:
+        if not self._calls_are_quick or time.monotonic() >= self._flush_at:
+            self._table.flush()
+            self._generations.table.flush()
+            self._flush_at = time.monotonic() + _SECONDS_BETWEEN_BATCHES
 
-    def _our_summaries(self) -> set[str]:
-        record, table = self.path / GENERATIONS_RECORD, self.path / GENERATIONS_FILE
-        if record.exists():
-            rows = [_summary_row(json.loads(line)) for line in finished_lines(record)]
-        else:  # 0.1.0 kept no record, so only an edited header shows
-            rows = finished_lines(table)[1:] if table.exists() else []
-        return {_GENERATIONS_HEADER, *rows}
-
-    def _replaced(self, name: str, lines: list[str]) -> TextIO:
-        write_atomically(self.path / name, "".join(f"{line}\n" for line in lines).encode())
-        return self._stack.enter_context((self.path / name).open("a", 1, "utf-8", newline=""))
-
-    def _sheet(self, name: str, rows: list[str], ours: set[str]) -> Sheet:
-        return self._stack.enter_context(closing(Sheet(self.path / name, rows, ours)))
-
-
-def _summary_row(summary: Record) -> str:
-    return ",".join("" if value is None else str(value) for value in summary.values())
+    def _latest_rows(self) -> list[str]:
+        """One for each evaluation, though the record has two where a failed call was made again."""
+        evaluations = read_jsonl(self.path / EVALUATIONS_RECORD, self._format.parse)
+        return self._format.table({each.number: each for each in evaluations}.values())
 
 
 @np.errstate(all="ignore")
@@ -175,15 +164,6 @@ def _is_search(config: Mapping[str, Any]) -> bool:
     return has_domain and {"function", "algo", "budget", "sigma"} <= config.keys()
 
 
-def _check_unused(folder: Path) -> None:
-    check_unused(folder)
-    for name in (RESULT_FILE, GENERATIONS_FILE):
-        if (folder / name).exists():
-            raise InputError(
-                f"{folder} has a {name} that a search would replace; choose another out"
-            )
-
-
 def _check_same_search(folder: Path, stored: dict[str, Any], config: dict[str, Any]) -> None:
     # A schedule spreads itself over the budget; any other search can be given more.
     free = _FREE_TO_CHANGE | {"fingerprint"} | (set() if "schedule" in config else {"budget"})
@@ -192,7 +172,7 @@ def _check_same_search(folder: Path, stored: dict[str, Any], config: dict[str, A
             raise InputError(f"{folder} holds a search whose {name} differs; choose another out")
     if stored.get("fingerprint", config["fingerprint"]) != config["fingerprint"]:
         raise InputError(
-            f"{folder} holds a search of another function: its code, or a value that it uses, "
-            "has changed. Choose another out; or, if it still returns the same values, delete "
-            f"the fingerprint line from {folder / CONFIG_FILE}"
+            f"{folder} holds a search of another function, schedule or strategy: its code, or a "
+            "value that it uses, has changed. Choose another out; or, if it still gives the same "
+            f"values, delete the fingerprint line from {folder / CONFIG_FILE}"
         )

@@ -1,78 +1,84 @@
-"""A growing CSV file for people. They may open, edit or delete it, and the run goes on."""
+"""CSV files for people, who may open, edit or delete one while the run goes on."""
 
-import csv
-import io
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from genegate.runs.files import write_atomically
+from genegate.writing import joined_lines, write_atomically
 
 
 def inert(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        try:
+            float(value)
+        except ValueError:
+            return f"'{value}"
+    return value
+
+
+def cell(value: Any) -> str:
+    """`value` as one cell on one line."""
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text: str = inert(" ".join(value.split()))
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
 
 
 class Spreadsheet:
-    """Shows `rows` and those added later. A file that someone edited is first kept aside.
+    """Keeps the file at `path` up to date. One that someone has edited is first kept aside.
 
-    `earlier` are the rows that an earlier process may have left in the file.
+    `lines` gives the whole table at any time. `earlier` is what the last process had written.
     """
 
     def __init__(
-        self, path: Path, rows: Sequence[Mapping[str, Any]], earlier: Sequence[Mapping[str, Any]]
+        self, path: Path, lines: Callable[[], Iterable[str]], earlier: Iterable[str]
     ) -> None:
-        self._path = path
-        self._rows = list(rows)
-        self._written = bytearray(_table(earlier))
-        self._columns: list[str] = []
-        self._stamp: tuple[int, int] | None = None  # of the file, while it holds every row
-        self._rewrite()
+        self._path, self._lines, self._earlier = path, lines, joined_lines(earlier)
+        self._pending: list[str] = []
+        self._was_locked = False  # at the last write, so the file lacks rows
+        self._stamp: tuple[int, int] | None = None  # of the file, as this process left it
+        self.rewrite()
 
-    def add(self, row: Mapping[str, Any]) -> None:
-        self._rows.append(row)
-        if self._is_current() and row.keys() <= {*self._columns}:
-            self._append(_lines([map(row.get, self._columns)]))
-        else:
-            self._rewrite()
+    def add(self, line: str) -> None:
+        """It reaches the file at the next `flush`."""
+        self._pending.append(line)
+
+    def flush(self) -> None:
+        if self._was_locked or self._stamp != _stamp(self._path):
+            self.rewrite()
+        elif self._pending:
+            self._was_locked = True
+            with suppress(PermissionError):  # Excel locks the files that it shows
+                with self._path.open("ab") as file:
+                    file.write(joined_lines(self._pending))
+                self._stamp, self._was_locked = _stamp(self._path), False
+            self._pending.clear()
+
+    def rewrite(self) -> None:
+        path, self._was_locked = self._path, True
+        self._pending.clear()
+        with suppress(PermissionError):
+            with path.open("a+b") as file:  # for writing, so that a lock shows before any work
+                file.seek(0)
+                found = file.read()
+            content = joined_lines(self._lines())
+            is_ours = content.startswith(found) or self._earlier.startswith(found)
+            if not is_ours and self._stamp != _stamp(path):
+                self._keep_aside()
+            write_atomically(path, content)
+            self._stamp, self._was_locked, self._earlier = _stamp(path), False, b""
 
     def close(self) -> None:
-        if not self._is_current():
-            self._rewrite()
-        if self._stamp is None:
+        self.flush()
+        if self._was_locked:
             logging.getLogger("genegate").warning(
                 "%s is locked, so it lacks rows; close it, and resume the run to write them",
                 self._path,
             )
-
-    def _is_current(self) -> bool:
-        return self._stamp is not None and self._stamp == _stamp(self._path)
-
-    def _append(self, line: bytes) -> None:
-        self._stamp = None
-        with suppress(PermissionError):  # Excel locks what it shows
-            with self._path.open("ab") as file:
-                file.write(line)
-            self._written += line
-            self._stamp = _stamp(self._path)
-
-    def _rewrite(self) -> None:
-        path, self._stamp = self._path, None
-        with suppress(PermissionError):
-            with path.open("a+b") as file:  # for writing, so that a lock shows before any work
-                file.seek(0)
-                edited = not self._written.startswith(file.read())
-            if edited:
-                self._keep_aside()
-            content = _table(self._rows)
-            write_atomically(path, content)
-            self._written, self._columns = bytearray(content), _columns(self._rows)
-            self._stamp = _stamp(path)
 
     def _keep_aside(self) -> None:
         path = self._path
@@ -87,18 +93,3 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     except FileNotFoundError:
         return None
     return status.st_size, status.st_mtime_ns
-
-
-def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in row))
-
-
-def _table(rows: Sequence[Mapping[str, Any]]) -> bytes:
-    columns = _columns(rows)
-    return _lines([columns, *(map(row.get, columns) for row in rows)]) if rows else b""
-
-
-def _lines(rows: Iterable[Iterable[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in rows)
-    return text.getvalue().encode()

@@ -55,7 +55,7 @@ Files = dict[str, SourceFile]  # by module name
 
 
 class PinnedFinder:
-    """An import hook that serves text from memory, and so cannot say what is on the disk."""
+    """The base of `Snapshot`, so that a search for files on the disk can skip those hooks."""
 
 
 def absolute(reference: str) -> str:

@@ -84,8 +84,8 @@ class Mutations:
                 with suppress(ValueError):  # not assigned yet
                     value = cells[name].cell_contents
             if stores and name in arguments and len(steps) == 1 and value is not _UNKNOWN:
-                # Where a class stands in for its instances, `self.x = ...` leaves it alone. And
-                # what a constructor takes is a setting, even if a method can replace it.
+                # `self.x = ...` changes nothing when `self` is only known by its class. And an
+                # attribute named like a constructor's parameter is a setting, so it stays counted.
                 stores = not isinstance(value, type) and (
                     accumulates or steps[0] not in _constructor_parameters(type(value))
                 )

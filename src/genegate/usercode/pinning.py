@@ -32,7 +32,7 @@ class Pinned(Generic[Result]):
         return _unpinned, (self.code, self._pickled())
 
     def _pickled(self) -> bytes:
-        """A class goes by name, unless its file no longer says what the caller imported."""
+        """By name as usual, but by value if a file was edited after the caller imported it."""
         loaded = {sys.modules[n]: file for n, file in self.code.files.items() if n in sys.modules}
         if any(_is_outdated(module, file) for module, file in loaded.items()):
             with suppress(TypeError, pickle.PicklingError), ExitStack() as stack:

@@ -99,7 +99,7 @@ class Snapshot(PinnedFinder):
     ) -> ModuleSpec | None:
         """Python's import system calls this."""
         if name not in self.files and self._is_importing():
-            # One that reading could not find: its name is computed, or `sys.path` was changed.
+            # Parsing the imports missed it: its name is computed, or `sys.path` was changed.
             if SourceFile.of(PathFinder.find_spec(name, path)) is None:
                 return None
             self.files |= with_imports([name], self._folder) | self.files

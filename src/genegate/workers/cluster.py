@@ -51,7 +51,7 @@ class RayBackend:
 class _RayWorker:
     def __init__(self, backend: RayBackend, key: str, parcel: Any, label: str) -> None:
         self._ray, self._task, self._label = backend.ray, backend.task, label
-        self._recipe = key, [parcel], label  # in a list, Ray does not fetch it unasked
+        self._recipe = key, [parcel], label  # in a list, so Ray sends only the reference
         self.pending: Any = None
         self._watchdog: Watchdog | None = None
         self._tasks = 0

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-# Its input closes when the parent dies. The pause lets a worker that still can end itself first.
+# The shell's input closes when the parent dies. The pause gives the worker time to exit itself.
 _KILL_THE_GROUP_AT_END_OF_INPUT = "trap '' HUP INT TERM; read _; sleep 1; kill -s KILL 0"
 
 

@@ -73,7 +73,7 @@ def _check_reachable(address: str, host: str, port: str) -> None:
 
 @contextmanager
 def _a_node_here(address: str) -> Iterator[None]:
-    """A driver talks through a node on its own machine. Failing one, add one that takes no work."""
+    """A driver talks through a node on its own machine. If there is none, add an idle one."""
     from ray._private import node, parameter, services
 
     if services.find_node_ids():

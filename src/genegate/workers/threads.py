@@ -22,7 +22,7 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _in_a_passing_thread(lambda: _limits.enter_context(threadpool_limits(1, "blas")))
+            _in_a_brief_thread(lambda: _limits.enter_context(threadpool_limits(1, "blas")))
         _users += 1
     try:
         with threadpool_limits(1, "blas"):  # MKL's is each thread's own
@@ -31,10 +31,10 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                _in_a_passing_thread(_limits.close)
+                _in_a_brief_thread(_limits.close)
 
 
-def _in_a_passing_thread(action: Callable[[], object]) -> None:
+def _in_a_brief_thread(action: Callable[[], object]) -> None:
     """While the thread that set OpenBLAS's limit lives, threadpoolctl lets no other lift it."""
     with ThreadPoolExecutor(1) as thread:
         thread.submit(action).result()

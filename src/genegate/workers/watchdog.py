@@ -1,6 +1,6 @@
 """Telling a hung simulator from a slow one, and ending it once the job has been told to stop.
 
-Only single calls are timed, never rounds: a simulator whose calls keep returning is left alone.
+Only single calls are timed, never iterations, so a slow simulator is left alone.
 """
 
 import ctypes
@@ -30,7 +30,7 @@ _process_is_ours = ContextVar("process_is_ours", default=False)
 
 
 class Hung(BaseException):
-    """Raised inside a hung call. No `Exception`, or a simulator's retry loop would catch it."""
+    """Raised inside a hung call. Not an `Exception`, which a simulator's retry loop may catch."""
 
 
 class Watched(Protocol):
@@ -164,7 +164,7 @@ def owning_the_process() -> Iterator[None]:
 
 @contextmanager
 def _sentry_posted(time_limit: float, patience: float) -> Iterator[Callable[[], None]]:
-    """Yield the function that sends it a heartbeat."""
+    """Start the sentry process, and yield the function that sends it a heartbeat."""
     can_be_stopped = time_limit < math.inf or signal.getsignal(signal.SIGTERM) != signal.SIG_IGN
     if sys.platform == "win32" or not (_process_is_ours.get() and can_be_stopped):
         yield lambda: None
