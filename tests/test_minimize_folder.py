@@ -62,7 +62,7 @@ def test_a_spreadsheet_harms_no_search_and_its_file_is_kept(how):
     found = search(bowl, budget=30)
     assert len(calls()) == len(rows()) == 30
     assert found.fun == search(objectives.bowl, budget=30, out=None).fun
-    assert Path("search/evaluations-edited-1.csv").read_bytes() == edited
+    assert Path("search/evaluations.edited-1.csv").read_bytes() == edited
 
 
 @pytest.mark.parametrize("how", [None, "line ends", "old line ends", "sorted"])

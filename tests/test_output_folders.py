@@ -11,7 +11,8 @@ import pytest
 from projects import QUICK, QUICK_FLAGS, contents
 
 import genegate
-from genegate.runs.files import reserved_folder, shell_word
+from genegate.runs.claims import reserved_folder
+from genegate.runs.escaping import shell_word
 
 TRAIN = ["train", "CartPole-v1", *QUICK_FLAGS]
 COMPARE = ["compare", "CartPole-v1", "--algos", "ars", "--seeds", 1, "--steps", 40]

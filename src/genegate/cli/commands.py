@@ -10,7 +10,9 @@ from genegate.algorithms.registry import DEFAULT_ALGORITHM
 from genegate.cli.options import compare_arguments, minimize_arguments, train_arguments
 from genegate.envs.arguments import parse_env_args
 from genegate.reporting.progress import clock, number
-from genegate.runs.files import CONFIG_FILE, POLICY_FILE, reserved_folder, shell_word, slug
+from genegate.runs.claims import reserved_folder
+from genegate.runs.escaping import shell_word, slug
+from genegate.runs.files import CONFIG_FILE, POLICY_FILE
 
 
 class Result(NamedTuple):

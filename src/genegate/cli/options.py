@@ -9,7 +9,8 @@ from genegate.cli.variables import with_variables
 from genegate.envs.arguments import parse_env_args
 from genegate.errors import InputError, unknown_name
 from genegate.evolution.strategies import MINIMIZE
-from genegate.runs.files import RECORD_KEYS, is_a_runs_config, slug
+from genegate.runs.escaping import slug
+from genegate.runs.files import RECORD_KEYS, is_a_runs_config
 from genegate.settings.catalogue import Catalogue, Entry
 from genegate.settings.config import read_toml
 from genegate.settings.presets import PRESETS

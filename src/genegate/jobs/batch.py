@@ -15,17 +15,16 @@ from genegate.jobs.resume import resume
 from genegate.jobs.train import train
 from genegate.runs.files import (
     CONFIG_FILE,
+    METRICS_RECORD,
     RESULT_FILE,
     read_config,
-    write_atomically,
     write_config,
     write_result,
-    writing_to,
 )
-from genegate.runs.history import METRICS_RECORD
 from genegate.runs.provenance import sealed
 from genegate.workers.backends import Backend
 from genegate.workers.dispatcher import Dispatcher
+from genegate.writing import write_atomically, writing_to
 
 Files = dict[str, bytes]
 

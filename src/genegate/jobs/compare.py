@@ -14,24 +14,18 @@ from genegate.jobs.batch import run_all
 from genegate.jobs.contestants import Entries, Envs, Job, jobs_of
 from genegate.jobs.execution import Progress
 from genegate.jobs.interrupts import watched
-from genegate.jobs.report import REPORT_FILE
+from genegate.jobs.report import REPORT_FILE, is_page
 from genegate.jobs.reuse import check_reusable, set_aside_failures
 from genegate.reporting import tables
 from genegate.reporting.groups import Task, tasks_of
 from genegate.reporting.page import page, sections_of
 from genegate.reporting.progress import ComparisonStatus, number, progress_view
 from genegate.reporting.verdict import Verdict, verdicts_of
-from genegate.runs.files import (
-    check_absent,
-    claim,
-    holds_json_with,
-    is_page,
-    write_atomically,
-    writing_to,
-)
+from genegate.runs.claims import check_absent, claim, holds_json_with
 from genegate.runs.records import RunRecord
 from genegate.settings.jobs import CompareSettings
 from genegate.workers.backends import backend_at
+from genegate.writing import write_atomically, writing_to
 
 VERDICT_FORMAT = 1
 _VERDICT_FILE = "verdict.json"

@@ -12,7 +12,7 @@ from genegate.errors import InputError, RunError, unknown_name
 from genegate.evolution.strategies import by_name
 from genegate.evolution.strategy import Strategy
 from genegate.jobs.train import planned
-from genegate.runs.files import slug
+from genegate.runs.escaping import slug
 from genegate.runs.provenance import described
 
 Envs = EnvLike | Iterable[EnvLike] | Mapping[str, EnvLike]

@@ -15,13 +15,13 @@ from genegate.reporting.charts import Line, line_chart
 from genegate.reporting.page import Section
 from genegate.reporting.progress import ComparisonStatus, progress_view
 from genegate.reporting.tables import Table
-from genegate.runs.files import write_atomically
 from genegate.studies import channel
 from genegate.studies.claims import Gain
 from genegate.studies.evolved_code import evolve_code
 from genegate.studies.study import Findings, Request
 from genegate.workers.backends import backend_at
 from genegate.workers.dispatcher import Dispatcher
+from genegate.writing import write_atomically
 
 # Tables I and II: by method and iterations, the mean squared error and the seconds.
 PAPER = {

@@ -8,21 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from genegate.errors import InputError, unknown_name
+from genegate.jobs.report import is_page
 from genegate.reporting import tables
 from genegate.reporting.charts import side_by_side
 from genegate.reporting.page import page
-from genegate.runs.files import (
-    check_absent,
-    claim,
-    holds_json_with,
-    is_page,
-    slug,
-    write_atomically,
-    writing_to,
-)
+from genegate.runs.claims import check_absent, claim, holds_json_with
+from genegate.runs.escaping import slug
 from genegate.settings.jobs import StudySettings
 from genegate.studies import coding, gated, toy
 from genegate.studies.study import Findings, Request
+from genegate.writing import write_atomically, writing_to
 
 _FINDINGS_FILE = "findings.json"
 _GRID = {"envs", "steps", "algos"}
