@@ -17,6 +17,7 @@ from genegate.lazy import jax, jnp
 from genegate.networks.images import dense_width
 from genegate.networks.layers import Array
 from genegate.networks.network import Network
+from genegate.networks.normaliser import CLIP
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Fraction, Positive
 from genegate.settings.presets import PLAIN_LEARNER
@@ -151,6 +152,8 @@ class ActorCritic(GradientLearner):
         rewards = jnp.sign(seen.rewards) if settings.clip_rewards else seen.rewards
         if settings.normalize_rewards:
             scale, rewards = scaled_rewards(scale, rewards, seen.ended, settings.gamma)
+            if not settings.pool_rare_losses:  # as the paper's baseline does
+                rewards = jnp.clip(rewards, -CLIP, CLIP)
         flags, decays = (seen.terminated, seen.ended), (settings.gamma, settings.gae_lambda)
         return scale, generalised_advantages(rewards, values, next_values, *flags, *decays)
 

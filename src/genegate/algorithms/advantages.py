@@ -6,7 +6,7 @@ import numpy as np
 
 from genegate.lazy import jax, jnp
 from genegate.networks.layers import Array
-from genegate.networks.normaliser import CLIP, Moments
+from genegate.networks.normaliser import Moments
 
 
 def generalised_advantages(
@@ -45,7 +45,7 @@ class RewardScale(NamedTuple):
 def scaled_rewards(
     scale: RewardScale, rewards: Array, ended: Array, gamma: float
 ) -> tuple[RewardScale, Array]:
-    """Rewards divided by the standard deviation of the discounted returns, then clipped."""
+    """Rewards divided by the standard deviation of the discounted returns."""
 
     def step(before: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         reward, last = now
@@ -55,4 +55,4 @@ def scaled_rewards(
     carried, returns = jax.lax.scan(step, scale.returns, (rewards, ended))
     moments = scale.moments.merge(Moments(returns.size, returns.mean(), returns.var()))
     spread = jnp.where(moments.variance > 0, jnp.sqrt(moments.variance), 1)
-    return RewardScale(carried, moments), jnp.clip(rewards / spread, -CLIP, CLIP)
+    return RewardScale(carried, moments), rewards / spread

@@ -164,7 +164,7 @@ class GatedPhases(Stateful):
 class GatedTrainer(RolloutTrainer):
     """`trained`: the learner starts from a saved policy, whose gate is then the first elite."""
 
-    CHECKPOINT = keys(learner="_learner", gates="_phases")
+    CHECKPOINT = keys(**RolloutTrainer.CHECKPOINT, gates="_phases")
 
     def __init__(
         self, collector: Collector, learner: Learner, settings: GatedSettings, trained: bool
@@ -187,5 +187,5 @@ class GatedTrainer(RolloutTrainer):
 
     def _learn(self, rollout: Rollout, progress: float) -> None:
         if self._phases.learning:
-            self._learner.update(rollout, self._phases.population, progress)
+            self._update(rollout, self._phases.population, progress)
         self._phases.observe(rollout.rewards, rollout.ends)

@@ -21,7 +21,7 @@ from genegate.evolution.strategies import ARSSettings, Problem
 from genegate.hybrid.plateau import Plateau
 from genegate.learning.best import BestPolicy, Source
 from genegate.learning.learner import Metrics, RolloutSettings
-from genegate.learning.trainer import Played, Trainer
+from genegate.learning.trainer import Played, RolloutTrainer, Trainer
 from genegate.networks.spec import Parameters
 from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
@@ -55,7 +55,11 @@ class OutputSearch(Trainer):
     )
 
     def __init__(
-        self, inner: Trainer, collector: Collector, settings: RolloutSettings, best: BestPolicy
+        self,
+        inner: RolloutTrainer,
+        collector: Collector,
+        settings: RolloutSettings,
+        best: BestPolicy,
     ) -> None:
         self._inner, self._collector, self._best = inner, collector, best
         self._budget = settings.steps
@@ -112,7 +116,8 @@ class OutputSearch(Trainer):
         allowance = min(_BUDGET_FOR_A_FIRST_ROUND * self._budget, self._steps_left)
         waited = len(plateau.means) >= self._wait_began + self._wait
         affordable = _EPISODES_IN_A_FIRST_ROUND * plateau.episode_length <= allowance
-        return waited and affordable and plateau.stalled(self._evolved_score)
+        judgeable = not self._inner.rare_losses.pooling  # a few episodes would not show them
+        return waited and affordable and judgeable and plateau.stalled(self._evolved_score)
 
     def _evolve(self) -> list[float]:
         latest, seeds = self.parameters, episode_seeds(self._rng, 1)

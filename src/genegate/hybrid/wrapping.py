@@ -65,7 +65,7 @@ class Learning(Algorithm):
         self, collector: Collector, settings: Any, start: Parameters, best: BestPolicy
     ) -> Trainer:
         learner = self._learner(collector.spec, settings, start)
-        trainer: Trainer
+        trainer: RolloutTrainer
         if self._gated:
             trainer = GatedTrainer(collector, learner, settings, trained=best.protected)
         else:

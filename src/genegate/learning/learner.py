@@ -25,6 +25,9 @@ class RolloutSettings(TrainSettings):
     output_search: bool = Field(
         default=False, description="when learning stalls, evolve a new output layer while that pays"
     )
+    pool_rare_losses: bool = Field(
+        default=True, description="charge rare, huge losses to actions at their expected value"
+    )
 
     @property
     def batch_size(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from genegate.collect.collector import Collector
 from genegate.collect.rollout import Rollout
 from genegate.learning.learner import Learner, Metrics, RolloutSettings
+from genegate.learning.rare_losses import RareLosses
 from genegate.networks.spec import Parameters
 from genegate.state import Stateful, keys
 
@@ -35,10 +36,11 @@ class Trainer(Stateful, ABC):
 class RolloutTrainer(Trainer):
     """Collect a rollout, and give it to a learner."""
 
-    CHECKPOINT = keys(learner="_learner")
+    CHECKPOINT = keys(learner="_learner", rare_losses="rare_losses")
 
     def __init__(self, collector: Collector, learner: Learner, settings: RolloutSettings) -> None:
         self._collector, self._learner, self._settings = collector, learner, settings
+        self.rare_losses = RareLosses(collector.spec.actions)
         collector.start_actors(settings.actors, settings.seed, learner.forward_pass)
 
     @property
@@ -58,4 +60,16 @@ class RolloutTrainer(Trainer):
 
     def _learn(self, rollout: Rollout, progress: float) -> None:
         gate = self.parameters.gate  # a saved policy may have brought one
-        self._learner.update(rollout, None if gate is None else np.atleast_2d(gate), progress)
+        self._update(rollout, None if gate is None else np.atleast_2d(gate), progress)
+
+    def _update(self, rollout: Rollout, gates: np.ndarray | None, progress: float) -> None:
+        if self._settings.pool_rare_losses:
+            rollout = self.rare_losses.pooled(rollout, self._standardised)
+        self._learner.update(rollout, gates, progress)
+
+    def _standardised(self, observation: np.ndarray) -> np.ndarray:
+        """Nothing where there are no moments to say what is unusual."""
+        moments = self.parameters.moments
+        if moments is None or not moments.samples:
+            return np.zeros(1)
+        return self._collector.spec.normaliser(moments)(observation)

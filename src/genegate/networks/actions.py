@@ -68,6 +68,18 @@ class ActionCodec:
         parts = [head.distribution.decode(raw_actions[:, head.columns]) for head in self.heads]
         return [nested(self.space, iter(values)) for values in zip(*parts, strict=True)]
 
+    def options(self, raw_actions: np.ndarray) -> tuple[np.ndarray, int]:
+        """Each row's option in each choice [rows, choices], numbered through, and their count.
+
+        A Box's value is a choice among the thirds of its range.
+        """
+        parts, count = [], 0
+        for _, each, columns, _ in self.heads:
+            chosen, counts = each.options(raw_actions[:, columns])
+            parts.append(chosen + count + counts.cumsum() - counts)
+            count += int(counts.sum())
+        return np.concatenate(parts, axis=1), count
+
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
         """[rows], for `outputs` and `raw_actions` [rows, size]."""
         first, *rest = (

@@ -52,6 +52,9 @@ class Gaussian:
         actions: np.ndarray = clipped.astype(self._dtype, copy=False).reshape(self._rows_shape)
         return actions if actions.ndim > 1 else map(np.asarray, actions)
 
+    def options(self, raw_actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.digitize(raw_actions, [-1 / 3, 1 / 3]), np.full(self.size, 3)
+
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
         z = (raw_actions - outputs) * xp.exp(-log_std)
         return -(0.5 * z**2 + log_std + _LOG_SQRT_2PI).sum(axis=-1)
@@ -84,6 +87,10 @@ class Categoricals:
         chosen = self._by_choice(raw_actions).argmax(axis=-1) + self.firsts
         actions: np.ndarray = chosen.astype(self._dtype).reshape(self._rows_shape)
         return actions
+
+    def options(self, raw_actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chosen = self._by_choice(raw_actions).argmax(axis=-1)
+        return chosen.reshape(len(raw_actions), -1), self.counts
 
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
         raw_actions, log_probs = (

@@ -40,8 +40,8 @@ class Moments(NamedTuple):
         if len(suspects):
             values = rows[:, suspects].astype(np.float64)
             median = np.median(values, axis=0)
-            wild = _wild(np.abs(values - median), np.sqrt(usual[suspects]))
-            tame, changed = np.where(wild, median, values), wild.any(axis=0)
+            far = wild(np.abs(values - median), np.sqrt(usual[suspects]))
+            tame, changed = np.where(far, median, values), far.any(axis=0)
             mean[suspects[changed]] = tame[:, changed].mean(axis=0)
             variance[suspects[changed]] = tame[:, changed].var(axis=0)
         return cls(float(len(rows)), mean, variance)
@@ -51,8 +51,8 @@ class Moments(NamedTuple):
         """`merge`, for many at once. A part too short to show its wild reading is itself wild."""
         samples, means, variances = map(np.array, zip(*parts, strict=True))
         median = np.median(means, axis=0)
-        wild = _wild(np.hypot(means - median, np.sqrt(variances)), 0)
-        means, variances = np.where(wild, median, means), np.where(wild, 0, variances)
+        far = wild(np.hypot(means - median, np.sqrt(variances)), 0)
+        means, variances = np.where(far, median, means), np.where(far, 0, variances)
         share = (samples / samples.sum())[:, None]
         mean = means[0] + (share * (means - means[0])).sum(axis=0)  # exact for a constant
         return cls(samples.sum(), mean, (share * (variances + (means - mean) ** 2)).sum(axis=0))
@@ -72,7 +72,7 @@ class Moments(NamedTuple):
         return Moments(samples, self.mean + share * shift, variance)
 
 
-def _wild(distances: np.ndarray, usual: Array) -> np.ndarray:
+def wild(distances: np.ndarray, usual: Array) -> np.ndarray:
     """Which of `distances` [rows, columns] lie beyond a wide gap, and far beyond `usual`.
 
     The first departure from a constant is no gap: a rare signal looks just so.
@@ -80,8 +80,8 @@ def _wild(distances: np.ndarray, usual: Array) -> np.ndarray:
     furthest = np.sort(distances, axis=0)[-2 - int(_WILD_SHARE * len(distances)) :]
     below = np.maximum(furthest[:-1], usual)
     beyond = (furthest[1:] > _WILD_GAP * below) & (below > 0)
-    wild: np.ndarray = distances >= np.where(beyond, furthest[1:], np.inf).min(0, initial=np.inf)
-    return wild
+    far: np.ndarray = distances >= np.where(beyond, furthest[1:], np.inf).min(0, initial=np.inf)
+    return far
 
 
 class Normaliser:

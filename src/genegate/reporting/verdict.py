@@ -125,7 +125,7 @@ def _remarks(tasks: Sequence[Task]) -> Iterator[str]:
         if run.result.get("steps", 0) > _NOTABLE_OVERSHOOT * run.config.get("steps", math.inf)
     )
     if overshoots:
-        yield f"Finishing a round took {' and '.join(overshoots)} over 5% past the budget."
+        yield f"Finishing an iteration took {' and '.join(overshoots)} over 5% past the budget."
 
 
 def _terms(entry: Entry) -> tuple[object, ...]:

@@ -58,8 +58,8 @@ def read_config(folder: Path) -> dict[str, Any] | None:
     if not (folder / CONFIG_FILE).exists():
         return None
     config = read_toml(folder / CONFIG_FILE)
-    if "horizon" in config:  # in the first release, only gated runs had this setting
-        config.setdefault("output_search", False)
+    if "horizon" in config:  # the first release's learners lack these, and go on with them so
+        config = {"output_search": False, "pool_rare_losses": "preset" not in config} | config
     return config
 
 

@@ -61,7 +61,17 @@ def _learner(trainer: State, shared_trunk: bool) -> State:
             table, size = gates["table"], len(gates["population"])
             table["rewards"], table["episodes_touched"] = np.zeros(size), np.ones(size)
             table["steps"], table["scores"] = 0, [[] for _ in range(size)]
-    return {"learner": trainer["learner"] | {"arrays": arrays}, "gates": gates}
+    none = np.zeros(0)
+    rare_losses = {
+        "steps": trainer["steps"],
+        "largest_usual": 0.0,
+        "count": 0,
+        "inputs_before": np.zeros(1),
+        "taken": none,
+        "lost": none,
+    }
+    learner = trainer["learner"] | {"arrays": arrays}
+    return {"learner": learner, "gates": gates, "rare_losses": rare_losses}
 
 
 def _output_search(turns: State, inner: State) -> State:
