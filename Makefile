@@ -3,10 +3,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install -q --compile-bytecode -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench
+.PHONY: demo quick test bench
 
 demo: .venv/mujoco.installed
 	$(BIN)/genegate train HalfCheetah-v5 --algo g2ppo --steps 1e6
+
+quick: .venv/dev.installed
+	$(BIN)/pytest -q tests/unit
 
 test: .venv/dev.installed
 	$(BIN)/ruff check

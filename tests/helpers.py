@@ -7,8 +7,11 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 from tensorboardX.proto.event_pb2 import Event
+
+from genegate.networks.spaces import leaves
 
 GENEGATE = [sys.executable, "-m", "genegate"]
 REPOSITORY = Path(__file__).parents[1]
@@ -46,3 +49,11 @@ def tensorboard_events(path):
         (length,) = struct.unpack("Q", data[:8])
         yield Event.FromString(data[12 : 12 + length])
         data = data[16 + length :]
+
+
+def by_leaf(space, value):
+    for _, path, leaf in leaves(space, ""):
+        part = value
+        for key in path:
+            part = part[key]
+        yield leaf, np.asarray(part)

@@ -1,14 +1,17 @@
 """Atari: scores, lives and frames against the emulator and Gymnasium's own wrappers."""
 
 import json
+import runpy
 
 import ale_py
 import gymnasium
 import numpy as np
+import onnxruntime
 import pytest
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 import genegate
+from genegate.algorithms.actor_critic import ActorCritic
 from genegate.envs.atari import Game, Games
 from genegate.envs.sources import env_source
 from genegate.policy.screens import Screens
@@ -32,7 +35,7 @@ def play_a_game(games, actions):
     steps = []
     for action in actions:
         steps.append(games.step(np.eye(6)[[action]]))
-        if steps[-1].endings:
+        if steps[-1].ends:
             return steps
     raise AssertionError("the game did not end")
 
@@ -46,7 +49,7 @@ def test_a_games_raw_score_is_the_emulators_and_a_lost_life_does_not_end_it():
             _, reward, over, _, info = env.step(action)
             score += reward
         lives.append(info["lives"])
-    (ending,) = steps[-1].endings
+    (ending,) = steps[-1].ends
     assert over
     assert (ending.score, ending.length) == (score, len(steps))
     assert max(step.rewards[0] for step in steps) > 1
@@ -56,21 +59,58 @@ def test_a_games_raw_score_is_the_emulators_and_a_lost_life_does_not_end_it():
 
 
 def test_the_learner_sees_signs_and_lost_lives_while_records_stay_raw(monkeypatch):
-    from genegate.learners.actor_critic import ActorCritic
+    seen, records, batch = [], [], ActorCritic.batch
 
-    seen, records, learn = [], [], ActorCritic.learn
+    def spy(self, *arguments):
+        made = batch(self, *arguments)
+        seen.append((made.transitions.terminated.sum(), self.settings.clip_rewards))
+        return made
 
-    def spy(self, parameters, experience, rate):
-        seen.append((experience.terminated.sum(), self._settings.clip_rewards))
-        return learn(self, parameters, experience, rate)
-
-    monkeypatch.setattr(ActorCritic, "learn", spy)
+    monkeypatch.setattr(ActorCritic, "batch", spy)
     settings = {"actors": 2, "horizon": 20, "hidden": 16, "steps": 2000, "eval_episodes": 1}
     genegate.train("SpaceInvadersNoFrameskip-v4", "a2c", progress=records.append, **settings)
     returns_ended, clipped = zip(*seen, strict=True)
     assert all(clipped)
     assert sum(returns_ended) >= 3 * records[-1]["episodes"] > 0
     assert records[-1]["score"] > 30
+
+
+@pytest.fixture(scope="module")
+def pong():
+    settings = {"actors": 2, "hidden": 16, "steps": 1, "eval_episodes": 1, "workers": 1}
+    return genegate.train("ALE/Pong-v5", "a2c", env_kwargs={"max_episode_steps": 5}, **settings)
+
+
+@pytest.mark.parametrize("limit", [{"max_episode_steps": -1}, {"max_num_frames_per_episode": 0}])
+def test_gymnasiums_ways_of_saying_no_limit_give_whole_games(limit):
+    game = env_source("ALE/Pong-v5", limit).build()
+    game.reset(seed=0)
+    while not any(ending := game.step(0)[2:4]):
+        pass
+    assert ending == (True, False)
+
+
+def test_the_limit_of_an_instance_is_obeyed(pong):
+    env = gymnasium.make("ALE/Pong-v5", max_episode_steps=30)
+    (length,) = genegate.evaluate(pong.policy, env, episodes=1, workers=1).lengths
+    assert 20 < length <= 30  # the emulator counts the idle frames at a game's start
+
+
+def test_screens_that_skip_frames_are_refused(pong):
+    screen, _ = gymnasium.make("ALE/Pong-v5").reset(seed=0)
+    with pytest.raises(genegate.InputError, match="AtariPreprocessing"):
+        pong.policy.act(screen)
+
+
+def test_a_policy_and_its_exports_sample_as_it_was_scored(pong):
+    genegate.export(pong.policy, numpy="exported.py", onnx="exported.onnx")
+    stack = np.zeros((4, 84, 84), np.uint8)
+    for act in (pong.policy.act, runpy.run_path("exported.py")["act"]):
+        assert len({act(stack) for _ in range(20)}) > 1
+        assert len({act(stack, deterministic=True) for _ in range(5)}) == 1
+    session = onnxruntime.InferenceSession("exported.onnx")
+    inputs = {session.get_inputs()[0].name: stack[None]}
+    assert len({session.run(None, inputs)[0].item() for _ in range(20)}) > 1
 
 
 def test_frames_match_gymnasiums_preprocessing_and_the_policys_own():
@@ -112,6 +152,6 @@ def test_a_saved_policy_needs_no_wrappers_and_a_frame_limit_ends_its_games(cli):
     env = gymnasium.make("BreakoutNoFrameskip-v4", max_num_frames_per_episode=600)
     assert genegate.evaluate(policy, env, episodes=2) == result
     screen, _ = env.reset(seed=0)
-    actions = np.reshape([policy.act(screen, deterministic=False) for _ in range(80)], (20, 4))
+    actions = np.reshape([policy.act(screen) for _ in range(80)], (20, 4))
     assert (actions == actions[:, :1]).all()
     assert len(set(actions[:, 0])) > 1

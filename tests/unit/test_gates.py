@@ -2,29 +2,56 @@
 
 import numpy as np
 import pytest
-from tiny_envs import Counter, Echo
 
-import genegate
-from genegate.envs.steps import Ending
+from genegate.algorithms.registry import TRAIN
+from genegate.envs.vector import EpisodeEnd
 from genegate.evolution.chromosomes import next_generation, random_population
-from genegate.learners.gating import FitnessTable, GatedPhases, PhaseLengths
-from genegate.settings.algorithms import train_settings
+from genegate.hybrid.fitness import FitnessTable
+from genegate.hybrid.gates import GatedPhases, PhaseLengths
 from genegate.settings.presets import PLAIN_GATES
 
 
 def phases_with(genes=16, **given):
     given = {"elite_steps": 1, "ga_episodes": 1, **PLAIN_GATES} | given
-    return GatedPhases(train_settings("g2ppo", None, given), genes, None)
+    return GatedPhases(TRAIN.checked("g2ppo", given), genes, None)
 
 
-def play_generation(phases, fitness_of):
+def play_generation(phases, fitness_of, actors=8):
     """Play one-step episodes, each scored by its actor's gate."""
-    generation, actors = phases.generation, len(phases.population)
+    generation = phases.generation
     while phases.generation == generation:
-        gates = phases.acting_gates
-        scores = [fitness_of(g) for g in ([phases.elite] * actors if gates is None else gates)]
-        endings = [Ending(0, actor, score, 1, None) for actor, score in enumerate(scores)]
-        phases.observe(np.array([scores], float), endings)
+        gates = np.broadcast_to(phases.acting_gates, (actors, len(phases.elite)))
+        scores = [fitness_of(gate) for gate in gates]
+        ends = [EpisodeEnd(0, actor, score, 1, None) for actor, score in enumerate(scores)]
+        phases.observe(np.array([scores], float), ends)
+
+
+def test_a_lone_actor_plays_each_chromosome_in_its_own_heat():
+    phases = phases_with(genes=64, actors=1)
+    before, played = phases.population, []
+    play_generation(phases, lambda gate: played.append(gate) or gate.sum(), actors=1)
+    np.testing.assert_array_equal(played[1:], before)
+    np.testing.assert_array_equal(phases.elite, before[before.sum(axis=1).argmax()])
+
+
+@pytest.mark.parametrize("elite_steps", [1, 16])  # without the elite's own episodes, and with
+def test_default_gates_with_one_episode_each_select_merit_and_not_luck(elite_steps):
+    def changes(merit):
+        settings = TRAIN.checked("g2ppo", {"elite_steps": elite_steps, "ga_episodes": 1})
+        phases, rng = GatedPhases(settings, 64, None), np.random.default_rng(0)
+        for _ in range(40):
+            best = phases.population[-1]
+            unique = (phases.population == best).all(axis=1).sum() == 1
+            bonus = merit * unique
+
+            def score(gate, best=best, bonus=bonus):
+                return bonus * (gate == best).all() + rng.normal()
+
+            play_generation(phases, score)
+        return phases.elite_changes
+
+    assert changes(merit=0) <= 3
+    assert changes(merit=20) >= 10
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -45,10 +72,10 @@ def test_the_elite_wins_ties():
 
 
 def test_the_noise_of_fitness_is_the_standard_error_of_a_difference():
-    table = FitnessTable(actors=2)
+    table = FitnessTable(chromosomes=2, actors=2)
     scores = [[1, 3], [10, 16]]  # variances of 2 and 18, so 2 / 2 + 18 / 2 for the difference
-    endings = [Ending(t, actor, scores[actor][t], 1, None) for t in (0, 1) for actor in (0, 1)]
-    table.record(np.zeros((2, 2)), endings)
+    ends = [EpisodeEnd(t, actor, scores[actor][t], 1, None) for t in (0, 1) for actor in (0, 1)]
+    table.record(np.zeros((2, 2)), ends)
     assert table.noise(wanted=2) == pytest.approx(np.sqrt(10))
 
 
@@ -101,65 +128,35 @@ def test_the_random_ablation_draws_every_gate_afresh():
 
 
 def test_fitness_counts_equally_many_episodes_all_begun_in_the_phase():
-    table = FitnessTable(actors=2)
-    begun_earlier = Ending(1, 0, 1000, 3, None)
-    table.record(np.zeros((4, 2)), [begun_earlier, Ending(1, 1, 5, 2, None)])
+    table = FitnessTable(chromosomes=2, actors=2)
+    begun_earlier = EpisodeEnd(1, 0, 1000, 3, None)
+    table.record(np.zeros((4, 2)), [begun_earlier, EpisodeEnd(1, 1, 5, 2, None)])
     assert table.episodes == 0
-    table.record(np.zeros((4, 2)), [Ending(0, 0, 7, 3, None), Ending(2, 1, 99, 5, None)])
+    table.record(np.zeros((4, 2)), [EpisodeEnd(0, 0, 7, 3, None), EpisodeEnd(2, 1, 99, 5, None)])
     assert table.episodes == 1
     assert table.fitness(wanted=5).tolist() == [7, 5]
 
 
 def test_an_actor_that_never_falls_beats_one_that_does():
-    table = FitnessTable(actors=2)
-    table.record(np.ones((10, 2)), [Ending(4, 0, 5, 5, None)])
+    table = FitnessTable(chromosomes=2, actors=2)
+    table.record(np.ones((10, 2)), [EpisodeEnd(4, 0, 5, 5, None)])
     assert table.fitness(wanted=1).tolist() == [5, 10]
 
 
 def test_the_papers_phase_lengths_give_its_24_generations_on_reacher():
-    settings = train_settings("g2ppo", "g2n-mujoco", {"steps": 2e6})
+    settings = TRAIN.checked("g2ppo", {"steps": 2e6}, "g2n-mujoco")
     phases = GatedPhases(settings, 64, episode_limit=50)
     for start in range(0, 250_000, 512):
-        ends = [step for step in range(512) if (start + step) % 50 == 49]
-        endings = [Ending(step, actor, 0, 50, None) for step in ends for actor in range(8)]
-        phases.observe(np.zeros((512, 8)), endings)
+        last = [step for step in range(512) if (start + step) % 50 == 49]
+        ends = [EpisodeEnd(step, actor, 0, 50, None) for step in last for actor in range(8)]
+        phases.observe(np.zeros((512, 8)), ends)
     assert phases.generation == 24
 
 
 def test_phase_lengths_follow_the_budget():
     short, long = (
-        PhaseLengths.of(train_settings("g2ppo", None, {"steps": steps}), episode_limit=1000)
+        PhaseLengths.of(TRAIN.checked("g2ppo", {"steps": steps}), episode_limit=1000)
         for steps in (1e5, 1e7)
     )
     assert short.elite_steps * 50 < long.elite_steps
     assert (short.ga_episodes, long.ga_episodes) == (1, 5)
-
-
-def records_of(env, algo, **settings):
-    records = []
-    run = genegate.train(env, algo, workers=1, progress=records.append, **settings)
-    return run, records
-
-
-@pytest.mark.parametrize("algo", ["g2ppo", "g2ac"])
-def test_a_short_run_has_several_generations_and_saves_its_elite(algo):
-    run, records = records_of(Echo, algo, steps=30_000)
-    last = records[-1]
-    assert last["generation"] > 4
-    assert last["population_mean"] <= last["population_top"] >= last["population_elite"]
-    assert run.policy.parameters.gate.shape == (64,)
-
-
-def test_an_environment_that_never_ends_stalls_nothing(caplog):
-    run, records = records_of(lambda: Counter(ending=None), "g2ac", steps=20_000, eval_episodes=1)
-    assert records[-1]["generation"] > 3
-    assert run.evaluation.lengths == [100_000]
-    assert "had not ended" in caplog.text
-
-
-@pytest.mark.parametrize(("ablation", "learns"), [("none", True), ("separated", False)])
-def test_only_the_separated_ablation_pauses_learning_in_the_ga_phase(ablation, learns):
-    _, (elite_phase, ga_phase) = records_of(
-        Echo, "g2ppo", steps=4096, horizon=256, elite_steps=256, ablation=ablation
-    )
-    assert (elite_phase["value_loss"] != ga_phase["value_loss"]) == learns

@@ -143,7 +143,7 @@ def test_what_cannot_be_resumed_is_named(cli, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "FORMAT", 99)
         genegate.train("CartPole-v1", "ars", steps=1, workers=1, out="newer")
-    assert "format 99, not 1; upgrade" in refusal("newer")
+    assert "format 99, not 2; upgrade" in refusal("newer")
     for path in Path("newer").glob("checkpoint*"):
         path.write_text("")
     assert "no whole checkpoint; --init can start from its policy" in refusal("newer")

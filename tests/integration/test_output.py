@@ -35,7 +35,7 @@ def test_a_reader_that_leaves_stops_no_run(unread_pipe, workers):
         "        return super().step(action)\n"
     )
     words = ["train", "chatty.py:Chatty", "--algo=ars", "--out=run", *FLAGS, f"--workers={workers}"]
-    tests = str(Path(__file__).parent)
+    tests = str(Path(__file__).parents[1])
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([tests, *sys.path])}
     done = subprocess.run(
         [*GENEGATE, *words], stdout=unread_pipe, stderr=unread_pipe, env=variables

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from genegate.learners import losses
-from genegate.learners.advantages import RewardScale, generalised_advantages, scaled_rewards
+from genegate.algorithms.a2c import policy_gradient_loss
+from genegate.algorithms.advantages import RewardScale, generalised_advantages, scaled_rewards
+from genegate.algorithms.ppo import clipped_surrogate_loss
 from genegate.networks.actions import ActionCodec
 from genegate.networks.normaliser import Moments, Normaliser
 
@@ -45,7 +46,7 @@ def test_a_time_limit_bootstraps_but_takes_nothing_from_the_next_episode():
 
 def test_the_surrogate_clips_only_what_would_gain_from_moving_further():
     log_ratios, gains = jnp.log(jnp.array([1.5, 1.5, 0.5, 0.5])), jnp.array([2.0, -2, 2, -2])
-    loss, gradient = jax.value_and_grad(losses.clipped_surrogate_loss)(
+    loss, gradient = jax.value_and_grad(clipped_surrogate_loss)(
         log_ratios, jnp.zeros(4), gains, 0.2
     )
     assert loss == pytest.approx(-(1.2 * 2 - 1.5 * 2 + 0.5 * 2 - 0.8 * 2) / 4)
@@ -54,14 +55,13 @@ def test_the_surrogate_clips_only_what_would_gain_from_moving_further():
 
 def test_a_ratio_that_would_overflow_adds_nothing_to_the_gradient():
     log_ratios, gains = jnp.array([200.0, 200, 0]), jnp.array([1.0, -1, 3])
-    gradient = jax.grad(losses.clipped_surrogate_loss)(log_ratios, jnp.zeros(3), gains, 0.2)
+    gradient = jax.grad(clipped_surrogate_loss)(log_ratios, jnp.zeros(3), gains, 0.2)
     np.testing.assert_allclose(gradient, [0, 0, -1])
 
 
-def test_a2c_and_value_losses():
+def test_the_policy_gradient_loss():
     log_probs, gains = jnp.array([-1.0, -2]), jnp.array([3.0, -1])
-    assert losses.policy_gradient_loss(log_probs, gains) == pytest.approx((3 - 2) / 2)
-    assert losses.value_loss(jnp.array([1.0, 2]), jnp.array([4.0, 1])) == pytest.approx((9 + 1) / 2)
+    assert policy_gradient_loss(log_probs, gains) == pytest.approx((3 - 2) / 2)
 
 
 def test_rewards_are_scaled_by_the_spread_of_discounted_returns():

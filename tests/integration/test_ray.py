@@ -16,7 +16,7 @@ import genegate
 from genegate.workers.ray_session import without_cloud_lookups
 
 os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 pytestmark = [pytest.mark.xdist_group("ray"), pytest.mark.filterwarnings("ignore:os.fork")]
 
 

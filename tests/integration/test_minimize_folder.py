@@ -12,7 +12,7 @@ import pytest
 import genegate
 from genegate import InputError, RunError
 
-RELEASED = Path(__file__).parent / "data" / "search-0.1.0"
+RELEASED = Path(__file__).parents[1] / "data" / "search-0.1.0"
 TABLE = Path("search/evaluations.csv")
 search = partial(genegate.minimize, x0=[0, 0], algo="ars", out="search")
 resume_released = partial(search, bounds=(-1e12, 1e12))

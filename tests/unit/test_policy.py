@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 import genegate
 from genegate.networks.normaliser import Moments
+from genegate.networks.observations import ObservationCodec
 from genegate.networks.spec import Forward, Parameters, PolicySpec
 from genegate.policy.policy import Origin, Policy
 from genegate.policy.storage import policy_bytes
@@ -27,7 +28,7 @@ SPACES = [
 def random_policy(observation_space=SPACES[1], action_space=SPACES[0], origin=None):
     rng, spec = (
         np.random.default_rng(0),
-        PolicySpec.of(observation_space, action_space, (9, 8), True),
+        PolicySpec.of(ObservationCodec(observation_space), action_space, (9, 8), True),
     )
     size = spec.observations.size
     parameters = Parameters(

@@ -71,7 +71,7 @@ def test_the_preset_has_the_papers_settings_and_flags_beat_it(cli):
         ("train CartPole-v1 --gamma 1.5", "less than or equal to 1"),
         ("train CartPole-v1 --learning-rate nan", "finite"),
         ("train CartPole-v1 --hidden 64,x", "hidden cannot be '64,x'"),
-        ("train CartPole-v1 --actors 1", "at least 2"),
+        ("train CartPole-v1 --actors 0", "actors cannot be"),
         ("train CartPole-v1 --actors 4096 --horizon 1e6", "lower actors or horizon"),
         ("train CartPole-v1 --env-arg g", "KEY=VALUE"),
         ("train missing.py:Env", "there is no file"),
@@ -110,15 +110,20 @@ def test_a_missing_extra_gives_its_install_line(env, module, extra):
     )
 
 
-def test_help_imports_nothing_heavy():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *GENEGATE[1:], "train", "--help"],
-        capture_output=True,
-        text=True,
-    )
-    assert "--mutation" in done.stdout
+@pytest.mark.parametrize(
+    ("words", "shown", "unneeded"),
+    [
+        ("--help", "train", {"numpy", "jax", "gymnasium", "rich"}),
+        ("train --help", "--mutation", {"jax"}),
+    ],
+)
+def test_help_imports_nothing_heavy(words, shown, unneeded):
+    command = [sys.executable, "-X", "importtime", *GENEGATE[1:], *words.split()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert shown in done.stdout
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
-    assert not imported & {"numpy", "jax", "gymnasium", "rich"}
+    assert "genegate" in imported
+    assert not imported & unneeded
 
 
 def test_the_live_view_shows_pace_score_and_genes(capsys, monkeypatch):

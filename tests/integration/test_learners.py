@@ -8,18 +8,17 @@ from gymnasium.wrappers import TransformObservation
 from tiny_envs import Aim, Counter, Echo, Treadmill
 
 import genegate
-from genegate.collect.horizons import Actors
-from genegate.envs.lanes import Lane
+from genegate.algorithms import actor_critic
+from genegate.algorithms.a2c import A2C
+from genegate.algorithms.ppo import PPO
+from genegate.algorithms.registry import TRAIN
+from genegate.algorithms.transitions import transitions_of
+from genegate.collect.actors import Actors
+from genegate.envs.gymnasium_envs import Instance
 from genegate.envs.sources import env_source
 from genegate.jobs.train import planned
-from genegate.learners import actor_critic
-from genegate.learners.actor_critic import ActorCritic
-from genegate.learners.experience import collected_from
-from genegate.learners.setup import fresh_policy
-from genegate.learners.update import Update
-from genegate.networks.network import Network
+from genegate.networks.observations import ObservationCodec
 from genegate.networks.spec import PolicySpec
-from genegate.settings.algorithms import train_settings
 
 GRADIENT_ALGORITHMS = ["ppo", "a2c", "g2ppo", "g2ac"]
 
@@ -28,23 +27,20 @@ class Bench:
     """A learner and its actors, to be driven by hand."""
 
     def __init__(self, build, algo, **given):
-        settings, facts = train_settings(algo, None, given), env_source(build).probe()
-        policy, self.steps = fresh_policy(facts, settings), settings.horizon
-        self.network, self.start = policy.spec.network, policy.parameters
-        critic = Network.of(policy.spec.observations.size, settings.hidden, 1)
-        self.learner = ActorCritic(Update(policy.spec, critic, settings), self.start)
-        self.actors = Actors(
-            lambda: Lane(build(), policy.spec, None), False, 0, range(settings.actors)
-        )
+        settings = TRAIN.checked(algo, {"normalize_observations": False, **given})
+        self.spec, self.start = TRAIN[algo].first_policy(env_source(build).probe(), settings)
+        self.network, self.steps = self.spec.network, settings.horizon
+        self.learner = (PPO if "ppo" in algo else A2C)(self.spec, settings, self.start)
+        instances = [Instance(build(), self.spec, np.float32) for _ in range(settings.actors)]
+        self.actors = Actors(instances, 0, range(settings.actors))
 
     def play(self, parameters):
-        return collected_from(self.actors.play(parameters, self.steps), None, None).experience
+        return self.actors.collect(parameters, self.steps)
 
-    def train(self, updates, learning_rate):
-        parameters = self.start
+    def train(self, updates):
         for _ in range(updates):
-            parameters = self.learner.learn(parameters, self.play(parameters), learning_rate)
-        return parameters
+            self.learner.update(self.play(self.learner.parameters), None, progress=0)
+        return self.learner.parameters
 
 
 @pytest.mark.parametrize("algo", GRADIENT_ALGORITHMS)
@@ -70,15 +66,15 @@ def test_the_critic_bootstraps_at_a_time_limit_and_not_at_a_true_ending(ending, 
     bench = Bench(
         lambda: Treadmill(1, ending), "a2c", gamma=0.5, horizon=2, normalize_rewards=False
     )
-    bench.train(400, 1e-3)
-    learner = bench.learner
-    estimate = learner._update._values(learner._state.critic.weights, np.ones((1, 1), "f"))
+    bench.train(400)
+    weights = {"critic": bench.learner.arrays["critic"].weights}
+    estimate = bench.learner.values(weights, np.ones((1, 1), "f"))
     assert estimate[0] == pytest.approx(value, abs=0.1)
 
 
 def test_a_time_limit_bootstraps_from_the_last_observation_and_not_the_next_episodes():
     bench = Bench(lambda: Counter(3, "truncated"), "a2c", actors=1, horizon=4)
-    batch = bench.play(bench.start)
+    batch = transitions_of(bench.play(bench.start), bench.spec.normaliser(None))
     assert batch.inputs.ravel().tolist() == [0, 1, 2, 0]
     assert batch.next_inputs.ravel().tolist() == [1, 2, 3, 1]
     assert batch.ended.ravel().tolist() == [False, False, True, False]
@@ -94,18 +90,37 @@ def test_a_time_limit_bootstraps_from_the_last_observation_and_not_the_next_epis
         {"actors": 1, "horizon": 4, "minibatch": 64},
     ],
 )
-def test_a_minibatch_of_one_stays_finite_and_learns(sizes):
-    bench = Bench(Aim, "ppo", **sizes)
-    start, parameters = bench.start, bench.train(5, 1e-3)
-    assert np.isfinite(parameters.weights).all()
-    assert (parameters.weights != start.weights).any()
+def test_tiny_and_ragged_minibatches_learn(sizes):
+    class Lever(Treadmill):
+        def step(self, action):
+            return self.observe(), float(action), True, False, {}
+
+    bench = Bench(Lever, "ppo", hidden=(8,), learning_rate=0.01, **sizes)
+    weights = bench.network.unflatten(bench.train(40).weights)
+    unpaid, paid = bench.network.apply(np, weights, np.ones((1, 1), "f"))[0][0]
+    assert paid - unpaid > 1  # from even odds
+
+
+def test_the_atari_preset_starts_rmsprops_squares_at_one():
+    def first_step(**settings):
+        given = {"actors": 2, "hidden": 8, "steps": 10, "workers": 1, "eval_episodes": 1}
+        moved, still = (
+            genegate.train(Aim, "a2c", preset="g2n-atari", learning_rate=rate, **given, **settings)
+            for rate in (1, 1e-30)
+        )
+        return np.linalg.norm(moved.policy.parameters.weights - still.policy.parameters.weights)
+
+    # The gradient is clipped to a norm of 0.5, and then divided by the root of about 0.99.
+    assert 0 < first_step() <= 0.5 / np.sqrt(0.99)
+    assert first_step(optimizer="rmsprop") > 10
 
 
 @pytest.mark.parametrize("algo", ["g2ppo", "g2ac"])
 def test_a_closed_genes_unit_gets_no_gradient_whichever_gate_acted(algo):
     bench, elite = Bench(Aim, algo, hidden=(8, 6), horizon=16), np.array([1, 0, 1, 1, 0, 1], bool)
-    experience = bench.play(bench.start._replace(gate=np.ones((8, 6), bool)))
-    after = bench.learner.learn(bench.start._replace(gate=elite), experience, 1e-2)
+    rollout = bench.play(bench.start._replace(gate=np.ones((8, 6), bool)))
+    bench.learner.update(rollout, np.array([elite, ~elite]), progress=0)
+    after = bench.learner.parameters
     _, hidden, output = bench.network.unflatten(after.weights != bench.start.weights)
     np.testing.assert_array_equal(hidden["weight"].any(axis=0), elite)
     np.testing.assert_array_equal(hidden["bias"][0], elite)
@@ -119,8 +134,8 @@ def test_only_the_weights_that_read_a_box_decay_and_the_spread_has_its_own_rate(
         return TransformObservation(Aim(), lambda x: (x, 1), space)
 
     def change(**settings):
-        bench = Bench(build, "a2c", hidden=(4,), **settings)
-        return bench, bench.train(1, learning_rate=0.1)
+        bench = Bench(build, "a2c", hidden=(4,), learning_rate=0.1, **settings)
+        return bench, bench.train(1)
 
     (bench, plain), (_, other) = change(), change(input_decay=2, log_std_rate=0.25)
     expected = np.zeros_like(plain.weights)
@@ -140,20 +155,22 @@ def test_only_the_weights_that_read_a_box_decay_and_the_spread_has_its_own_rate(
 )
 def test_defaults_follow_the_size_of_box_observations_and_presets_do_not(space, decay, epochs):
     def settings(preset):
-        env = TransformObservation(Aim(), lambda _: space.sample(), space)
-        return planned(lambda: env, "g2ppo", preset, None, None, {})[0].settings
+        def build():
+            return TransformObservation(Aim(), lambda _: space.sample(), space)
+
+        return planned(build, "g2ppo", preset, None, None, {})[0].settings
 
     assert (settings(None).input_decay, settings(None).epochs) == (decay, epochs)
-    assert settings("g2n-mujoco") == train_settings("g2ppo", "g2n-mujoco", {})
+    assert settings("g2n-mujoco") == TRAIN.checked("g2ppo", {}, "g2n-mujoco")
 
 
 def test_updating_the_networks_on_two_threads_gives_what_one_call_does(monkeypatch):
     results = []
-    for threshold, calls in ((1, 2), (10**9, 1)):
+    for threshold, threaded in ((1, True), (10**9, False)):
         monkeypatch.setattr(actor_critic, "_SAMPLES_WORTH_A_THREAD", threshold)
         bench = Bench(Aim, "ppo", horizon=16)
-        results.append(bench.train(3, 1e-3).weights)
-        assert len(bench.learner._compiled) == calls
+        results.append(bench.train(3).weights)
+        assert isinstance(bench.learner._compiled, actor_critic._SideBySide) == threaded
     np.testing.assert_allclose(*results, atol=1e-5)
 
 
@@ -175,10 +192,22 @@ def test_divergence_is_reported():
 
 def test_numpy_and_jax_run_the_same_network():
     box = spaces.Box(-1, 1, (5,))
-    network, rng = PolicySpec.of(box, box, (7, 6), True).network, np.random.default_rng(0)
+    network, rng = (
+        PolicySpec.of(ObservationCodec(box), box, (7, 6), True).network,
+        np.random.default_rng(0),
+    )
     weights, x = rng.normal(size=network.size).astype("f"), rng.normal(size=(3, 5)).astype("f")
     gate = rng.random(6) < 0.5
     ours, theirs = (
-        network.apply(xp, network.unflatten(xp.asarray(weights)), x, gate) for xp in (np, jax.numpy)
+        network.apply(xp, network.unflatten(xp.asarray(weights)), x, gate=gate)[0]
+        for xp in (np, jax.numpy)
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_the_value_loss_is_the_mean_squared_error_of_the_critic():
+    bench = Bench(lambda: Treadmill(1), "a2c", horizon=2, normalize_rewards=False)
+    weights = {"critic": bench.learner.arrays["critic"].weights}
+    (estimate,) = bench.learner.values(weights, np.ones((1, 1), "f"))
+    bench.train(1)
+    assert bench.learner.metrics()["value_loss"] == pytest.approx((1 - estimate) ** 2, rel=1e-4)

@@ -68,7 +68,7 @@ def test_evaluation_is_what_a_plain_loop_over_act_scores():
 
     result = genegate.evaluate(policy, lambda: Spy(gymnasium.make("CartPole-v1")), episodes=13)
     env, returns = gymnasium.make("CartPole-v1"), []
-    for seed in seeds[1:]:  # the first only tries the environment out
+    for seed in dict.fromkeys(seed for seed in seeds if seed > 2):  # 0 to 2 try it out
         (observation, _), total, done = env.reset(seed=seed), 0, False
         while not done:
             observation, reward, *ends, _ = env.step(policy.act(observation))

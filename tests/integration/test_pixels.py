@@ -1,0 +1,95 @@
+"""Convolutional policies: their shapes, their gradients and their learning."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+from tiny_envs import Spot
+
+import genegate
+from genegate.algorithms.pixels import SharedTrunk
+from genegate.algorithms.registry import TRAIN
+from genegate.algorithms.trunk import Trunk
+from genegate.collect.collector import Collector
+from genegate.envs.sources import env_source
+from genegate.networks.images import pixels_of
+from genegate.networks.network import Network
+from genegate.networks.spec import Forward
+
+
+def image_network(shape, hidden=(16,)):
+    pixels = pixels_of(spaces.Box(0, 255, shape, np.uint8), "picture")
+    return Network.of(pixels.inputs, hidden, 3, [(0, pixels)])
+
+
+@pytest.mark.parametrize("on_cpu", [True, False])
+def test_recalled_activations_give_the_gradient_of_a_fresh_pass(on_cpu):
+    network, rng = image_network((3, 62, 70)), np.random.default_rng(0)
+    weights, trunk = network.initial(rng, 1.0), Trunk(network, on_cpu)
+    frames = rng.integers(256, size=(34, 3 * 62 * 70), dtype=np.uint8)  # two chunks
+    activations = jax.jit(trunk.activations)(network.unflatten(weights), frames)
+
+    def recalled(weights):
+        tensors = network.unflatten(weights)
+        features = trunk.recalled(tensors, frames, activations)
+        return jnp.square(network.layers[-1].apply(jnp, tensors[-1], features)).mean()
+
+    def fresh(weights):
+        return jnp.square(network.apply(jnp, network.unflatten(weights), frames)[0]).mean()
+
+    ours, expected = (jax.jit(jax.grad(loss))(weights) for loss in (recalled, fresh))
+    assert all(np.any(tensors["weight"]) for tensors in network.unflatten(expected)[1:])
+    # Not entry by entry: rounding can put a unit on either side of its kink.
+    assert np.linalg.norm(ours - expected) < 2e-3 * np.linalg.norm(expected)
+
+
+def test_each_actor_acts_under_its_own_gate_and_time_limits_bootstrap_from_the_last_frame():
+    source, settings = env_source(Spot), TRAIN.checked("g2ac", {"actors": 6, "horizon": 7})
+    spec, parameters = TRAIN["g2ac"].first_policy(facts := source.probe(), settings)
+    gates = np.random.default_rng(0).random((6, 64)) < 0.5
+    parameters = parameters._replace(weights=parameters.weights * 5, gate=gates)
+    spec.actions.noise = lambda rng, rows, log_std: np.zeros((rows, 2), "f")
+    shared = SharedTrunk(spec, settings, jax.devices("cpu")[0], several_steps=False)
+    with Collector(source, spec, facts, 1) as collector:
+        collector.start_actors(6, 0, shared.forward_pass)
+        rollout = collector.collect(parameters, 7)
+    seen, next_features = shared.inputs(rollout)
+    frames = np.asarray(seen.frames)
+    assert frames.dtype == np.uint8
+    expected = Forward(spec, parameters, 6)(frames[2])
+    np.testing.assert_allclose(rollout.raw_actions[2], expected, rtol=1e-4, atol=1e-5)
+    last_frames = np.array([end.final_observation for end in rollout.ends])
+    assert (last_frames != frames[5]).any()
+    tensors = spec.network.unflatten(parameters.weights)
+    features = Trunk(spec.network, True).activations(tensors, last_frames)[-1]
+    np.testing.assert_allclose(next_features[4], features, rtol=1e-4, atol=1e-3)
+    np.testing.assert_array_equal(next_features[3], seen.activations[-1][4])
+    terminated, ended = rollout.flags()
+    assert ended[4].all()
+    assert not terminated.any()
+
+
+def test_input_gain_scales_the_first_convolution():
+    def first_kernel(gain):
+        settings = {"steps": 1, "learning_rate": 1e-30, "workers": 1, "eval_episodes": 1}
+        policy = genegate.train(Spot, "a2c", input_gain=gain, **settings).policy
+        return policy.spec.network.unflatten(policy.parameters.weights)[1]["weight"]
+
+    np.testing.assert_allclose(first_kernel(0.25), 0.25 * first_kernel(1), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("algo", "image", "workers"),
+    [
+        ("g2ac", {}, 2),
+        ("a2c", {"shape": (21, 20), "dtype": np.float32, "high": 1}, 1),
+        ("g2ppo", {"shape": (2, 9, 6), "across": 2}, 1),
+        ("ppo", {}, 1),
+        ("ars", {}, 1),
+    ],
+)
+def test_a_tiny_image_task_is_learnt(algo, image, workers):
+    run = genegate.train(Spot, algo, env_kwargs=image, steps=8000, workers=workers, out="run")
+    assert run.policy.spec.network.convolutional
+    assert run.score == genegate.evaluate("run", Spot, env_kwargs=image).mean == 5
