@@ -66,9 +66,7 @@ def test_candidates_of_one_generation_meet_the_same_episodes_and_every_step_is_m
             return super().reset(seed=seed)
 
     run = genegate.train(lambda: Spy(5), "ars", population=6, episodes=2, steps=120, workers=1)
-    assert (
-        list(Tally(seed for seed in seeds if seed > 2).values())[:4] == [6] * 4
-    )  # 0 to 2 try it out
+    assert list(Tally(seed for seed in seeds if seed > 2).values())[:4] == [6] * 4
     samples, mean, variance = run.policy.parameters.moments
     assert (samples, run.steps) == (120, 120)
     assert (mean[0], variance[0]) == pytest.approx((2, 2))  # of 0 to 4

@@ -192,10 +192,8 @@ def test_divergence_is_reported():
 
 def test_numpy_and_jax_run_the_same_network():
     box = spaces.Box(-1, 1, (5,))
-    network, rng = (
-        PolicySpec.of(ObservationCodec(box), box, (7, 6), True).network,
-        np.random.default_rng(0),
-    )
+    network = PolicySpec.of(ObservationCodec(box), box, (7, 6), True).network
+    rng = np.random.default_rng(0)
     weights, x = rng.normal(size=network.size).astype("f"), rng.normal(size=(3, 5)).astype("f")
     gate = rng.random(6) < 0.5
     ours, theirs = (

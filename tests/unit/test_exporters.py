@@ -122,6 +122,9 @@ def test_actions_are_legal_and_every_export_acts_as_the_policy_does(seed):
                 legal[i] for legal, i in zip(flags, options_taken(acted, each), strict=False)
             )
         values = [part[None].astype(leaf.dtype) for leaf, part in by_leaf(seen, observation)]
+        # A Box that its own dtype would blur is taken in double precision.
+        doubles = [port.type == "tensor(double)" for port in inputs]
+        values = [v.astype(float) if d else v for v, d in zip(values, doubles, strict=False)]
         values += state + ([mask[None]] if flags else [])
         outputs = session.run(None, {p.name: v for p, v in zip(inputs, values, strict=True)})
         state = outputs[len(outputs) - len(state) :]

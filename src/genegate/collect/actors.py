@@ -1,7 +1,7 @@
 """One worker's actors, which carry their episodes over from one rollout to the next."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,7 +19,6 @@ class Actors:
     def __init__(self, instances: Sequence[Instance], seed: int, indices: range) -> None:
         self.instances = instances
         self._spec = instances[0].spec
-        self.steps = 0  # of each, in this process
         # Each has its own, so that it plays the same in any worker.
         self._rngs = [stream(seed, Stream.ACTOR, index) for index in indices]
         self._seeds = [_endless_seeds(rng) for rng in self._rngs]
@@ -60,22 +59,46 @@ class Actors:
         exact = True
         for actor, (instance, state) in enumerate(zip(self.instances, states, strict=True)):
             self._rngs[actor].bit_generator.state = state["rng"]
-            instance.reset(state["seed"])
-            taken = state["raw_actions"]
-            actions = self._spec.actions.decode(taken) if len(taken) else ()
-            ended_early = any(instance.step(action)[1] for action in actions)
-            if ended_early or _digest(instance) != state["hash"]:
+            replayed = self._replay(actor, state["seed"], [state["raw_actions"]], state["carry"])
+            if not replayed or _digest(instance) != state["hash"]:
                 exact = False
-                instance.reset(next(self._seeds[actor]))
-                self._episode_actions[actor], self._carry[actor] = [], 0
-            else:
-                self._episode_actions[actor], self._carry[actor] = [taken], state["carry"]
+                self._begin_afresh(actor)
         self._envs = GymnasiumEnvs(self.instances, self._seeds)
         return exact
 
+    def bookmark(self) -> Callable[[], None]:
+        """A way back to this moment. Unlike `state`, it is cheap enough to take at every step."""
+        carry = self._carry.copy()
+        marks = [
+            (rng.bit_generator.state, instance.seed, [*taken])
+            for rng, instance, taken in zip(
+                self._rngs, self.instances, self._episode_actions, strict=True
+            )
+        ]
+
+        def go_back() -> None:
+            for actor, (rng_state, seed, taken) in enumerate(marks):
+                self._rngs[actor].bit_generator.state = rng_state
+                if not self._replay(actor, seed, taken, carry[actor]):
+                    self._begin_afresh(actor)
+            self._envs = GymnasiumEnvs(self.instances, self._seeds)
+
+        return go_back
+
+    def _replay(self, actor: int, seed: int, taken: list[np.ndarray], carry: np.ndarray) -> bool:
+        """Returns whether the episode is still going after the raw actions `taken`."""
+        instance, decode = self.instances[actor], self._spec.actions.decode
+        instance.reset(seed)
+        self._episode_actions[actor], self._carry[actor] = [*taken], carry
+        actions = (action for piece in taken if len(piece) for action in decode(piece))
+        return not any(instance.step(action)[1] for action in actions)
+
+    def _begin_afresh(self, actor: int) -> None:
+        self.instances[actor].reset(next(self._seeds[actor]))
+        self._episode_actions[actor], self._carry[actor] = [], 0
+
     def _remembered(self, rollout: Rollout) -> Rollout:
         steps, _, outputs = rollout.raw_actions.shape
-        self.steps += steps
         for actor, instance in enumerate(self.instances):
             if instance.length <= steps:
                 self._episode_actions[actor] = []

@@ -92,16 +92,9 @@ class Collector(Stateful):
         self._note_masks(rollout.logit_masks is not None)
         return rollout.with_masks() if self.spec.masked else rollout
 
-    def episodes(
-        self,
-        parameters: Parameters,
-        seeds: Sequence[int],
-        cut_at: int = LONGEST_EPISODE,
-        stochastic: bool | None = None,
-    ) -> list[Episode]:
-        """Those that a plain loop over `seeds` would play. `cut_at` is for endless episodes."""
-        rules = Rules(cut_at, self.spec.sampled if stochastic is None else stochastic)
-        return self._whole_episodes(parameters, None, seeds, rules)
+    def episodes(self, parameters: Parameters, seeds: Sequence[int], cut_at: int) -> list[Episode]:
+        """One for each seed, for a search's own use. `cut_at` is for endless episodes."""
+        return self._whole_episodes(parameters, None, seeds, Rules(cut_at, self.spec.sampled))
 
     def population_episodes(
         self,
@@ -117,7 +110,10 @@ class Collector(Stateful):
     def evaluate(
         self, parameters: Parameters, seeds: Sequence[int], stochastic: bool | None = None
     ) -> Evaluation:
-        episodes = self.episodes(parameters, seeds, stochastic=stochastic)
+        """What a plain loop over `seeds` would score."""
+        sampled = self.spec.sampled if stochastic is None else stochastic
+        rules = Rules(LONGEST_EPISODE, sampled, replay_one=self._source.atari is None)
+        episodes = self._whole_episodes(parameters, None, seeds, rules)
         return Evaluation([e.score for e in episodes], [e.length for e in episodes])
 
     def state(self) -> State:
@@ -190,7 +186,7 @@ class Collector(Stateful):
             parts = [population.part(rows) for rows in shares(len(population), len(pool))]
             results = pool.call("episodes", [(parameters, part, seeds, rules) for part in parts])
         elif self._fixed_by_seed:
-            orders = [(parameters, None, seeds[s], rules) for s in shares(len(seeds), len(pool))]
+            orders = [(parameters, seeds[s], rules) for s in shares(len(seeds), len(pool))]
             results = pool.call("episodes_if_fixed", orders)
         if None in results:
             self._fixed_by_seed = False

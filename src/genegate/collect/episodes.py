@@ -47,6 +47,9 @@ class Rules(NamedTuple):
     cut_at: int | None  # None where the environment has its own time limit
     stochastic: bool = False
     measure: bool = False  # whether to return each episode's moments
+    # Whether to play one episode again, alone, which shows what a short trace cannot: that late
+    # in an episode, other instances or earlier episodes have a say.
+    replay_one: bool = False
 
 
 def play_episodes(

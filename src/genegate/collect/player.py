@@ -18,7 +18,6 @@ from genegate.networks.spec import Parameters, PolicySpec
 from genegate.state import State
 
 _EPISODES_AT_ONCE = 16
-_STEPS_WATCHED = 4096  # of each actor, for draws from the global generators
 
 
 class Player:
@@ -45,10 +44,7 @@ class Player:
             self._watched(lambda: self._actors.restore(self._paused or []))
             self._paused = None
         call = getattr(self._actors, method)
-        if self._actors.steps > _STEPS_WATCHED:
-            return call(*arguments)
-        before = self._actors.state()
-        return self._watched(lambda: call(*arguments), lambda: self._actors.restore(before))
+        return self._watched(lambda: call(*arguments), self._actors.bookmark())
 
     def episodes(
         self,
@@ -77,11 +73,17 @@ class Player:
         episodes: list[Episode] = self._watched(lambda: [e for b in batches for e in play(b)])
         return episodes
 
-    def episodes_if_fixed(self, *order: Any) -> list[Episode] | None:
+    def episodes_if_fixed(
+        self, parameters: Parameters, seeds: Sequence[int], rules: Rules
+    ) -> list[Episode] | None:
         """`episodes`, or None if it then turns out that more than their seeds may decide them."""
-        episodes = self.episodes(*order)
+        episodes = self.episodes(parameters, None, seeds, rules)
         if self._global_generators:
             return None
+        if rules.replay_one:
+            longest, seed = max(zip(episodes, seeds, strict=True), key=lambda pair: pair[0].length)
+            if self.episodes(parameters, None, [seed], rules) != [longest]:
+                return None
         after_use = trace(self._episode_instances[0].env, self._facts.bare_spec())
         return episodes if after_use.signature == self._facts.signature else None
 
@@ -110,7 +112,9 @@ class Player:
         generators.put(before)
         if not self._global_generators:
             for instance in (*self._actor_instances, *self._episode_instances):
-                instance.env = generators.OwnGenerators(instance.env, self._global_generators)
+                instance.env = generators.OwnGenerators(
+                    instance.env, self._global_generators, instance.seed
+                )
         self._global_generators |= used
         undo()
         return self._watched(play, undo)

@@ -14,13 +14,19 @@ GlobalState = dict[str, Any]
 
 
 def global_state() -> GlobalState:
-    state = np.random.get_state(legacy=False)  # noqa: NPY002
-    inner = {name: np.asarray(value).tolist() for name, value in state["state"].items()}
-    return {NUMPY: {**state, "state": inner}, PYTHON: random.getstate()}
+    return {NUMPY: np.random.get_state(legacy=False), PYTHON: random.getstate()}  # noqa: NPY002
 
 
 def used_since(state: GlobalState) -> set[str]:
-    return {name for name, now in global_state().items() if now != state[name]}
+    now = global_state()
+    used = {NUMPY: _as_bytes(now[NUMPY]) != _as_bytes(state[NUMPY])}
+    used[PYTHON] = now[PYTHON] != state[PYTHON]
+    return {name for name in BOTH if used[name]}
+
+
+def _as_bytes(numpy_state: dict[str, Any]) -> list[Any]:
+    values = numpy_state["has_gauss"], *numpy_state["state"].values()
+    return [value.tobytes() if isinstance(value, np.ndarray) else value for value in values]
 
 
 @contextmanager
@@ -47,12 +53,15 @@ def put(state: GlobalState) -> None:
 
 
 class OwnGenerators(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Gives an environment its own copy of the global generators, seeded with each episode."""
+    """Gives an environment its own copy of the global generators, seeded with each episode.
 
-    def __init__(self, env: Any, names: Collection[str] = BOTH) -> None:
+    `seed` is that of the episode under way, which must not have drawn from them yet.
+    """
+
+    def __init__(self, env: Any, names: Collection[str] = BOTH, seed: int = 0) -> None:
         super().__init__(env)
         self._names = names
-        self._seed(0)
+        self._seed(seed)
 
     def _seed(self, seed: int | None) -> None:
         self._numpy, self._python = np.random.MT19937(seed), random.Random(seed).getstate()

@@ -46,7 +46,7 @@ class EnvSource:
         except Exception as cause:
             raise InputError.caused_by(cause, f"creating {self.label}") from None
         with self.code.active(), closing(env):
-            facts = examine(env, self.label)
+            facts = examine(env, self.label, None if self.atari else self.build)
         if self.atari is None:
             return facts
         return facts._replace(
