@@ -1,11 +1,23 @@
 """What a checkpoint keeps of an object: plain data and arrays, never a pickle."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Bytes [capacity, width] that are only ever added to, so that saving them is an append.
+
+    Row n of the `added` so far lies at n % capacity.
+    """
+
+    rows: np.ndarray
+    added: int
 
 
 def keys(**attribute_by_key: str) -> Mapping[str, str]:

@@ -9,7 +9,8 @@ from pydantic import Field
 
 from genegate.algorithms.advantages import RewardScale, generalised_advantages, scaled_rewards
 from genegate.algorithms.compilation import Compiled
-from genegate.algorithms.gradient import Arrays, Batch, GradientLearner, GradientSettings
+from genegate.algorithms.compiled import Arrays
+from genegate.algorithms.gradient import Batch, GradientLearner, GradientSettings
 from genegate.algorithms.transitions import Transitions, flat, transitions_of
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
@@ -37,7 +38,6 @@ class ActorCriticSettings(GradientSettings):
     critic_activation: Literal["relu", "tanh"] = Field(
         default="relu", description="the critic's activation, where it has its own hidden layers"
     )
-    clip_rewards: bool = Field(default=False, description="learn from each reward's sign alone")
     normalize_rewards: bool = Field(
         default=True, description="divide rewards by the standard deviation of returns"
     )

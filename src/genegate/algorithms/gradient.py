@@ -8,30 +8,30 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from genegate.algorithms.compilation import Compiled, gpu_for
+from genegate.algorithms.compilation import Compiled
+from genegate.algorithms.compiled import (
+    Arrays,
+    CompiledLearner,
+    CompiledSettings,
+    checked_weights,
+    initial_optimiser_state,
+)
 from genegate.algorithms.transitions import Transitions, transitions_of
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
-from genegate.errors import InputError, RunError
-from genegate.lazy import jax, jnp, optax
-from genegate.learning.learner import Learner, Metrics, RolloutSettings
+from genegate.lazy import jnp, optax
 from genegate.networks.layers import Array
 from genegate.networks.network import Network
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Fraction, Positive
-from genegate.state import State
+from genegate.settings.base import Positive
 
 _OUTPUT_GAIN = 0.01  # next to no preference, but something for a gradient to pass through
 
 
-class GradientSettings(RolloutSettings):
+class GradientSettings(CompiledSettings):
     optimizer: Literal["adam", "rmsprop", "rmsprop-tf"] = Field(
         default="adam", description="rmsprop-tf starts its mean squares at 1, as TensorFlow's does"
     )
-    learning_rate: Positive = Field(
-        default=1e-3, description="the first learning rate, which falls linearly to zero"
-    )
-    gamma: Fraction = Field(default=0.995, description="the discount")
     max_grad_norm: Positive = Field(
         default=0.5, description="each network's gradient is clipped to this norm"
     )
@@ -53,9 +53,6 @@ class GradientSettings(RolloutSettings):
         le=100,
         description="decay of the weights that read Box observations; by default, from their size",
     )
-    device: Literal["auto", "cpu", "gpu"] = Field(
-        default="auto", description="where updates run; auto takes a GPU only for large networks"
-    )
 
 
 class TrainState(NamedTuple):
@@ -72,16 +69,14 @@ class Batch(NamedTuple):
     minibatches: Array | None = None  # [gradient steps, samples] indices
 
 
-Arrays = dict[str, Any]  # trees of arrays, by their keys in a checkpoint
-
-
-class GradientLearner(Learner):
+class GradientLearner(CompiledLearner):
     """A subclass adds to `arrays` what else it learns, and writes `learn`.
 
     The weights of `arrays["actor"]` are the policy network's, then its log standard deviations.
     """
 
     Settings = GradientSettings
+    TAKES_PRESETS = True
 
     @classmethod
     def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
@@ -91,28 +86,14 @@ class GradientLearner(Learner):
         gains, log_std = (_OUTPUT_GAIN, settings.input_gain), settings.initial_log_std or 0.0
         return spec, spec.initial(settings.seed, settings.normalize_observations, log_std, *gains)
 
-    @classmethod
-    def uses_gpu(cls, spec: PolicySpec, settings: Any) -> bool:
-        return gpu_for(settings.device, spec.network) is not None
-
     def __init__(self, spec: PolicySpec, settings: Any, start: Parameters) -> None:
-        self.spec, self.settings = spec, settings
-        self.device = gpu_for(settings.device, spec.network) or jax.devices("cpu")[0]
-        self._parameters = start
-        self._metrics: dict[str, Array] = {}
+        super().__init__(spec, settings, start)
         self._compiled: Callable[..., Any] = Compiled(self.learn, self.device)
-        self.arrays: Arrays = {"actor": self.train_state(start.weights, start.log_std)}
+        self.arrays["actor"] = self.train_state(start.weights, start.log_std)
 
     @abstractmethod
     def learn(self, arrays: Arrays, batch: Batch) -> tuple[Arrays, dict[str, Array]]:
         """One whole update, as a pure function for JAX to compile: new arrays, and metrics."""
-
-    @property
-    def parameters(self) -> Parameters:
-        return self._parameters
-
-    def metrics(self) -> Metrics:
-        return {name: float(value) for name, value in self._metrics.items()}
 
     def update(self, rollout: Rollout, gates: np.ndarray | None, progress: float) -> None:
         # Moments first, so that weights are fitted to the normaliser that they are kept with.
@@ -121,30 +102,12 @@ class GradientLearner(Learner):
         rate = np.float32(self.settings.learning_rate * (1 - progress))
         batch = self.batch(rollout, seen, gate, rate)
         self.arrays, self._metrics = self._compiled(self.arrays, batch)
-        weights, size = np.asarray(self.arrays["actor"].weights), len(seen.weights)
-        if not np.isfinite(weights).all():
-            raise RunError("learning diverged: the weights are not finite; lower learning_rate")
+        weights, size = checked_weights(self.arrays["actor"].weights), len(seen.weights)
         log_std = weights[size : size + len(seen.log_std)]
         self._parameters = seen._replace(weights=weights[:size], log_std=log_std)
 
     def batch(self, rollout: Rollout, seen: Parameters, gate: Array | None, rate: Array) -> Batch:
         return Batch(transitions_of(rollout, self.spec.normaliser(seen.moments)), gate, rate)
-
-    def state(self) -> State:
-        leaves = {key: jax.device_get(jax.tree.leaves(tree)) for key, tree in self.arrays.items()}
-        return super().state() | {"arrays": leaves, "metrics": self.metrics()}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self._metrics = state["metrics"]
-        for key, tree in self.arrays.items():
-            (fresh, structure), saved = jax.tree.flatten(tree), state["arrays"].get(key, ())
-            if [*map(np.shape, fresh)] != [*map(np.shape, saved)]:
-                raise InputError(
-                    "the checkpoint does not fit the run's settings; were they edited?"
-                )
-            leaves = [np.asarray(old, new.dtype) for old, new in zip(saved, fresh, strict=True)]
-            self.arrays[key] = jax.tree.unflatten(structure, leaves)
 
     def outputs(self, weights: Array, inputs: Array, gate: Array | None) -> Array:
         network = self.spec.network
@@ -162,10 +125,8 @@ class GradientLearner(Learner):
         return log_probs, actions.entropy(jnp, outputs, log_std)
 
     def train_state(self, *parts: np.ndarray) -> TrainState:
-        # Made in NumPy, which saves compiling the optimiser's `init`.
         weights, first = np.concatenate(parts), self.settings.optimizer == "rmsprop-tf"
-        shapes = jax.eval_shape(self._direction().init, weights)
-        return TrainState(weights, jax.tree.map(lambda s: np.full(s.shape, first, s.dtype), shapes))
+        return TrainState(weights, initial_optimiser_state(self._direction(), weights, first))
 
     def descend(
         self, state: TrainState, gradient: Array, rate: Array, network: Network | None = None

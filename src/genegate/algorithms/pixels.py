@@ -49,12 +49,12 @@ class SharedTrunk:
         self._acted_features: list[Array] = []
         return self
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
+    def act(self, observations: np.ndarray, noise: np.ndarray) -> None:
         frames, step = self._frames(observations), len(self._acted_features)
         seen = self._seen or self._nothing_seen(frames)
         self._seen, outputs, features = self._act(seen, step, self._tensors, frames, self._gates)
         self._acted_features.append(features)
-        return np.asarray(outputs)
+        noise += np.asarray(outputs)
 
     def forget(self, actor: int) -> None:
         pass

@@ -1,8 +1,10 @@
 """Every algorithm that `train` offers. Nothing else asks which one is running."""
 
 from genegate.algorithms.a2c import A2C
+from genegate.algorithms.dqn import DQN
 from genegate.algorithms.es import Evolved
 from genegate.algorithms.ppo import PPO
+from genegate.algorithms.sac import SAC
 from genegate.evolution import strategies
 from genegate.hybrid.wrapping import plain_and_gated
 from genegate.learning.algorithm import Algorithm
@@ -13,6 +15,8 @@ TRAIN = Catalogue[Algorithm](
     {
         **plain_and_gated(PPO, "ppo", "g2ppo"),
         **plain_and_gated(A2C, "a2c", "g2ac"),
+        **plain_and_gated(SAC, "sac", "g2sac"),
+        **plain_and_gated(DQN, "dqn", "g2dqn"),
         # Episode scores are noisy and dear, which calls for longer steps than `minimize` takes.
         "cma-es": Evolved(strategies.CMASettings),
         "heuristic-es": Evolved(strategies.HeuristicESSettings, schedule="h3"),

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from genegate.collect.rollout import Rollout, play
+from genegate.envs.goals import goal_outcomes
 from genegate.envs.gymnasium_envs import GymnasiumEnvs, Instance
-from genegate.networks.spec import Forward, Parameters
+from genegate.networks.exploration import Exploration
+from genegate.networks.spec import Parameters
 from genegate.state import State
 from genegate.streams import Stream, episode_seeds, stream
 
@@ -28,9 +30,9 @@ class Actors:
             instance.reset(next(seeds))
         self._envs = GymnasiumEnvs(instances, self._seeds)
 
-    def collect(self, parameters: Parameters, steps: int) -> Rollout:
-        noise = [self._spec.actions.noise(rng, steps, parameters.log_std) for rng in self._rngs]
-        forward = Forward(self._spec, parameters, len(noise), self._carry)
+    def collect(self, parameters: Parameters, steps: int, exploration: Exploration) -> Rollout:
+        noise = [exploration.noise(self._spec, parameters, rng, steps) for rng in self._rngs]
+        forward = exploration.forward(self._spec, parameters, self._carry)
         rollout = play(self._envs, forward, np.stack(noise, axis=1))
         self._carry = forward.carry
         return self._remembered(rollout)
@@ -39,6 +41,9 @@ class Actors:
         """Take actions that were chosen elsewhere. Only the last observations are returned."""
         rollout = self._remembered(play(self._envs, None, raw_actions))
         return rollout._replace(observations=rollout.observations[-1:])
+
+    def goal_outcomes(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        return goal_outcomes(self.instances[0].env, achieved, desired)
 
     def state(self) -> list[State]:
         """For each actor, enough to play its episode again. No environment is ever copied."""

@@ -17,6 +17,7 @@ from genegate.envs import atari
 from genegate.envs.probing import EnvFacts
 from genegate.envs.sources import EnvSource
 from genegate.evolution.populations import Population
+from genegate.networks.exploration import Exploration
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.state import State, Stateful, keys
 from genegate.workers.backends import LOCAL, Backend
@@ -76,14 +77,14 @@ class Collector(Stateful):
             envs = WorkerEnvs(self._follow, count, self.spec.actions.size)
         self._batched = BatchedActors(envs, self.spec, forward_pass, seed)
 
-    def collect(self, parameters: Parameters, steps: int) -> Rollout:
+    def collect(self, parameters: Parameters, steps: int, exploration: Exploration) -> Rollout:
         """Step every actor. If the gate has a row for each, each plays under its own."""
 
-        def share(part: slice) -> tuple[Parameters, int]:
+        def share(part: slice) -> tuple[Parameters, int, Exploration]:
             gate = parameters.gate
             if gate is None or gate.ndim == 1:
-                return parameters, steps
-            return parameters._replace(gate=gate[part]), steps
+                return parameters, steps, exploration
+            return parameters._replace(gate=gate[part]), steps, exploration
 
         if self._batched:
             rollout = self._batched.collect(parameters, steps)
@@ -115,6 +116,11 @@ class Collector(Stateful):
         rules = Rules(LONGEST_EPISODE, sampled, replay_one=self._source.atari is None)
         episodes = self._whole_episodes(parameters, None, seeds, rules)
         return Evaluation([e.score for e in episodes], [e.length for e in episodes])
+
+    def goal_outcomes(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        """What a goal-conditioned environment would pay for each pair, and whether it would end."""
+        outcomes: np.ndarray = self._pool.call("actors", [("goal_outcomes", achieved, desired)])[0]
+        return outcomes
 
     def state(self) -> State:
         actors = [state for part in self._ask_actors("state", lambda _: ()) for state in part]

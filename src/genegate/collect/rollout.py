@@ -55,8 +55,8 @@ class ForwardPass(Protocol):
     @property
     def carry(self) -> np.ndarray: ...
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
-        """The outputs [envs, outputs]."""
+    def act(self, observations: np.ndarray, noise: np.ndarray) -> None:
+        """Turn `noise` [envs, outputs] into raw actions, in place."""
 
     def forget(self, actor: int) -> None: ...
 
@@ -64,7 +64,7 @@ class ForwardPass(Protocol):
 def play(envs: VecEnv, forward: ForwardPass | None, noise: np.ndarray) -> Rollout:
     """Take a step for each row of `noise` [steps, envs, outputs], or until `envs` have finished.
 
-    The outputs are added to `noise` in place. Without `forward`, it is the raw actions already.
+    `noise` becomes the raw actions. Without `forward`, it is those already.
     """
     steps, actors, outputs = noise.shape
     observations = np.empty((steps + 1, *envs.observations.shape), envs.observations.dtype)
@@ -81,7 +81,7 @@ def play(envs: VecEnv, forward: ForwardPass | None, noise: np.ndarray) -> Rollou
             break
         raw_actions = noise[step]
         if forward is not None:
-            raw_actions += forward(envs.observations)
+            forward.act(envs.observations, raw_actions)
             if masks is not None:
                 raw_actions += masks[step]
         reward, ended, lost = envs.step(raw_actions)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Instance:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.length += 1
         over = terminated or truncated
-        self._observe(observation, info, over)
+        self._observe(observation, info, terminated, truncated)
         try:
             reward = float(reward)
         except (TypeError, ValueError):
@@ -56,21 +57,29 @@ class Instance:
         if problem := self.spec.observations.not_finite(self.row):
             raise self._fault(problem)
 
-    def _observe(self, observation: Any, info: dict[str, Any], over: bool = False) -> None:
+    def _observe(
+        self, observation: Any, info: Any, terminated: bool = False, truncated: bool = False
+    ) -> None:
         try:
             self._write(observation, self.row)
-            if self._maskable and not over:
-                if self._mask_method:
-                    mask = self._mask_method()
-                elif self.spec.observes_mask:
-                    mask = observation[MASK_KEY]
-                else:
-                    mask = info.get(MASK_KEY) if info else None
-                if mask is not None or self.gave_mask:
-                    self.gave_mask = True
-                    self.spec.actions.write_mask(mask, self.logit_mask)
+            if self._maskable and not (terminated or truncated):
+                self._read_mask(observation, info)
+            elif self._maskable and not terminated:
+                with suppress(Exception):  # no action follows, so it owes no mask
+                    self._read_mask(observation, info)
         except InputError as cause:
             raise self._fault(str(cause)) from None
+
+    def _read_mask(self, observation: Any, info: Any) -> None:
+        if self._mask_method:
+            mask = self._mask_method()
+        elif self.spec.observes_mask:
+            mask = observation[MASK_KEY]
+        else:
+            mask = info.get(MASK_KEY) if info else None
+        if mask is not None or self.gave_mask:
+            self.gave_mask = True
+            self.spec.actions.write_mask(mask, self.logit_mask)
 
     def _only_number(self, reward: Any) -> float:
         try:
@@ -125,8 +134,8 @@ class GymnasiumEnvs:
         return TimeStep(rewards, ends)
 
     def _end_episode(self, actor: int, instance: Instance, terminated: bool) -> EpisodeEnd:
-        final = None if terminated else instance.row.copy()
-        end = EpisodeEnd(0, actor, instance.score, instance.length, final)
+        finals = (None,) if terminated else (instance.row.copy(), instance.logit_mask.copy())
+        end = EpisodeEnd(0, actor, instance.score, instance.length, *finals)
         if (seed := next(self._seeds[actor], None)) is None:
             self._playing[actor] = None
             self.finished = not any(self._playing)

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from genegate.envs.generators import GlobalState, OwnGenerators, global_state
+from genegate.envs.goals import is_goal_conditioned
 from genegate.envs.gymnasium_envs import Env
 from genegate.envs.habits import stands_alone, trace
 from genegate.errors import Error, InputError, RunError
@@ -30,6 +31,7 @@ class EnvFacts(NamedTuple):
     masked: bool = False
     observes_mask: bool = False  # whether the mask is a part of the observation
     double_precision: bool = False  # whether observations come so, whatever their space says
+    goal_conditioned: bool = False
     one_instance: bool = False  # whether two cannot play at once
     signature: tuple[str, str] | None = None  # of its trace; None if that does not repeat
     generators: GlobalState | None = None  # from which the first instance was built
@@ -133,5 +135,6 @@ def _try_one_step(env: Env, label: str) -> EnvFacts:
         None if limit == math.inf else limit,
         masked=maskable and (by_method or MASK_KEY in masks or MASK_KEY in (result[4] or ())),
         observes_mask=observed,
+        goal_conditioned=is_goal_conditioned(env, result[0]),
         double_precision=not all(np.can_cast(value.dtype, np.float32) for value in boxes),
     )

@@ -12,6 +12,7 @@ class EpisodeEnd(NamedTuple):
     score: float
     length: int
     final_observation: np.ndarray | None  # where a time limit cut it; None for a true ending
+    final_logit_mask: np.ndarray | None = None  # that came with it
 
 
 class TimeStep(NamedTuple):

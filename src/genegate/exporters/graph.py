@@ -10,7 +10,7 @@ import numpy as np
 
 from genegate.networks.actions import ILLEGAL, MASK_KEY, Head
 from genegate.networks.distributions import Gaussian
-from genegate.networks.layers import LSTM, Conv, Dense, Layer, Part, Pixels
+from genegate.networks.layers import LSTM, RMS_EPSILON, Conv, Dense, Layer, Part, Pixels
 from genegate.networks.normaliser import Moments
 from genegate.networks.observations import Field
 from genegate.networks.spaces import Path, choices
@@ -156,6 +156,9 @@ def _layer(g: Graph, layer: Layer, tensors: dict[str, np.ndarray], x: str) -> st
     match layer:
         case Dense():
             x = g("Add", g("MatMul", x, tensors["weight"]), tensors["bias"])
+            if layer.activation == "rms_relu":
+                square = g("ReduceMean", g("Mul", x, x), axes=[1], keepdims=1)
+                return g("Div", g("Relu", x), g("Sqrt", g("Add", square, np.float32(RMS_EPSILON))))
             return g(layer.activation.title(), x) if layer.activation else x
         case LSTM(outputs=units):
             state = g.input(STATE, (), np.float32, (2 * units,))

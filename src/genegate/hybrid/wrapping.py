@@ -23,12 +23,11 @@ def plain_and_gated(learner: type[Learner], plain: str, gated: str) -> dict[str,
 
 
 class Learning(Algorithm):
-    takes_presets = True
-
     def __init__(self, learner: type[Learner], gated: bool) -> None:
         parts = (learner.Settings, GatedSettings) if gated else (learner.Settings,)
         super().__init__(parts, {"output_search": gated, **learner.DEFAULTS})
         self._learner, self._gated = learner, gated
+        self.takes_presets = learner.TAKES_PRESETS
 
     def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
         gates = PLAIN_GATES if facts.observations.images else {}
@@ -46,6 +45,7 @@ class Learning(Algorithm):
             raise InputError(
                 "two instances of this environment cannot play at once, so actors must be 1"
             )
+        self._learner.check(spec, settings)
         if spec.network.recurrent:
             raise InputError("only the evolution strategies can train an lstm policy")
         if spec.observations.images and not spec.network.hidden:

@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from genegate.collect.collector import Collector
 from genegate.collect.rollout import ForwardPass, Rollout
 from genegate.envs.probing import EnvFacts
+from genegate.networks.exploration import Exploration
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Count
 from genegate.settings.jobs import TrainSettings
@@ -39,6 +41,7 @@ class Learner(Stateful, ABC):
 
     Settings: ClassVar[type[RolloutSettings]]
     DEFAULTS: ClassVar[Mapping[str, Any]] = {}  # where they differ from those that are declared
+    TAKES_PRESETS: ClassVar = False
     # Set by a learner whose policy should act beside it, in one batch, and not in the workers.
     forward_pass: Callable[[Parameters], ForwardPass] | None = None
 
@@ -52,6 +55,10 @@ class Learner(Stateful, ABC):
     def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]: ...
 
     @classmethod
+    def check(cls, spec: PolicySpec, settings: Any) -> None:
+        """Refuse what it cannot learn."""
+
+    @classmethod
     def uses_gpu(cls, spec: PolicySpec, settings: Any) -> bool:
         return False
 
@@ -62,6 +69,18 @@ class Learner(Stateful, ABC):
     @abstractmethod
     def parameters(self) -> Parameters:
         """The latest policy."""
+
+    @property
+    def acting(self) -> Parameters:
+        """What the actors play, with `exploration`."""
+        return self.parameters
+
+    @property
+    def exploration(self) -> Exploration:
+        return Exploration()
+
+    def attach(self, collector: Collector) -> None:
+        """Called once, for a learner that has questions for the environment."""
 
     @abstractmethod
     def update(self, rollout: Rollout, gates: np.ndarray | None, progress: float) -> None:

@@ -42,13 +42,16 @@ class RolloutTrainer(Trainer):
         self._collector, self._learner, self._settings = collector, learner, settings
         self.rare_losses = RareLosses(collector.spec.actions)
         collector.start_actors(settings.actors, settings.seed, learner.forward_pass)
+        learner.attach(collector)
 
     @property
     def parameters(self) -> Parameters:
         return self._learner.parameters
 
     def iterate(self, steps: int) -> Played:
-        rollout = self._collector.collect(self._acting(), self._settings.horizon)
+        rollout = self._collector.collect(
+            self._acting(), self._settings.horizon, self._learner.exploration
+        )
         self._learn(rollout, steps / self._settings.steps)
         return Played(rollout.rewards.size, [end.score for end in rollout.ends])
 
@@ -56,7 +59,7 @@ class RolloutTrainer(Trainer):
         return self._learner.metrics()
 
     def _acting(self) -> Parameters:
-        return self.parameters
+        return self._learner.acting
 
     def _learn(self, rollout: Rollout, progress: float) -> None:
         gate = self.parameters.gate  # a saved policy may have brought one

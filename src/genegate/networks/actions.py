@@ -80,6 +80,15 @@ class ActionCodec:
             count += int(counts.sum())
         return np.concatenate(parts, axis=1), count
 
+    def mean_chosen(self, xp: ModuleType, values: Array, preferences: Array) -> Array:
+        """[rows]: the mean over discrete choices of the value of each one's preferred option."""
+        chosen = [
+            each.chosen(xp, values[..., columns], preferences[..., columns])
+            for _, each, columns, _ in self.heads
+            if isinstance(each, Categoricals)
+        ]
+        return xp.concatenate(chosen, axis=-1).mean(axis=-1)
+
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
         """[rows], for `outputs` and `raw_actions` [rows, size]."""
         first, *rest = (

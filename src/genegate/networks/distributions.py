@@ -35,6 +35,8 @@ class Gaussian:
         low = np.where(has_low, low, np.where(has_high, high - 2, -1))
         high = np.where(has_high, high, low + 2)
         self.centre, self.radius = np.asarray((high + low) / 2), np.asarray((high - low) / 2)
+        ends = self.centre - self.radius, self.centre + self.radius
+        self.spans_its_bounds = np.allclose(ends[0], self.low) and np.allclose(ends[1], self.high)
         self.whole = not np.issubdtype(space.dtype, np.floating)
         self._stretched = bool(self.centre.any() or (self.radius != 1).any())
         self._dtype, self._rows_shape = space.dtype, (-1, *space.shape)
@@ -91,6 +93,12 @@ class Categoricals:
     def options(self, raw_actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         chosen = self._by_choice(raw_actions).argmax(axis=-1)
         return chosen.reshape(len(raw_actions), -1), self.counts
+
+    def chosen(self, xp: ModuleType, values: Array, preferences: Array) -> Array:
+        """[rows, choices]: the value of the option that each choice prefers."""
+        preferences = self._by_choice(preferences)
+        best = preferences.argmax(axis=-1, keepdims=True) == xp.arange(preferences.shape[-1])
+        return xp.where(best, self._by_choice(values), 0).sum(axis=-1).reshape(len(values), -1)
 
     def log_prob(self, xp: ModuleType, outputs: Array, log_std: Array, raw_actions: Array) -> Array:
         raw_actions, log_probs = (

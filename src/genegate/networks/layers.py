@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 Array = Any  # of NumPy or of JAX
+RMS_EPSILON = 1e-6
 
 
 def orthogonal(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
@@ -27,7 +28,9 @@ class Dense:
 
     inputs: int
     outputs: int
-    activation: Literal["tanh", "relu"] | None = None
+    activation: Literal["tanh", "relu", "rms_relu"] | None = (
+        None  # the last is an RMS norm, then a ReLU
+    )
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -42,6 +45,8 @@ class Dense:
         x += tensors["bias"]
         if self.activation == "relu":
             return xp.maximum(x, 0)
+        if self.activation == "rms_relu":
+            return xp.maximum(x, 0) / xp.sqrt((x * x).mean(axis=-1, keepdims=True) + RMS_EPSILON)
         return xp.tanh(x) if self.activation else x
 
 

@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from types import ModuleType
@@ -47,6 +47,11 @@ class Network:
             layers[-1] = LSTM(*widths[-2:])
         return cls((*layers, Dense(widths[-1], outputs)))
 
+    def with_rms_norm(self) -> "Network":
+        *hidden, last = self.layers
+        normed = (replace(x, activation="rms_relu") if isinstance(x, Dense) else x for x in hidden)
+        return Network((*normed, last))
+
     @property
     def hidden(self) -> tuple[int, ...]:
         return tuple(layer.outputs for layer in self.layers[:-1] if isinstance(layer, Dense | LSTM))
@@ -79,9 +84,13 @@ class Network:
         return sum(math.prod(shape) for layer in self.layers for shape in layer.shapes.values())
 
     def initial(
-        self, rng: np.random.Generator, output_gain: float, input_gain: float = 1.0
+        self,
+        rng: np.random.Generator,
+        output_gain: float,
+        input_gain: float = 1.0,
+        hidden_gain: float = math.sqrt(2),
     ) -> np.ndarray:
-        gains = [math.sqrt(2)] * (len(self.layers) - 1) + [output_gain]
+        gains = [hidden_gain] * (len(self.layers) - 1) + [output_gain]
         gains[next(i for i, layer in enumerate(self.layers) if layer.shapes)] *= input_gain
         return self.flatten(
             [layer.initial(rng, gain) for layer, gain in zip(self.layers, gains, strict=True)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genegate.networks.layers import Array
+from genegate.state import Stateful, keys
 
 CLIP = 10.0
 # A feature whose spread is this small beside its mean has varied only by rounding.
@@ -72,6 +73,28 @@ class Moments(NamedTuple):
         return Moments(samples, self.mean + share * shift, variance)
 
 
+class TailAwareMoments(Stateful):
+    """Moments whose variance is raised for a feature that is seldom active, as a contact force is.
+
+    Standardised as usual, its rare values would dwarf all other inputs. A Gaussian's stays.
+    """
+
+    CHECKPOINT = keys(plain="_plain", fourth="_fourth")
+
+    def __init__(self, start: Moments) -> None:
+        self._plain, self._fourth = start, 3 * start.variance**2
+
+    def add(self, rows: np.ndarray) -> Moments:
+        known = Moments(*self._plain)
+        self._plain = plain = known.merge(Moments.of(rows, known))
+        squares = np.square(rows - plain.mean)
+        squares[squares > _WILD_GAP**2 * plain.variance] = 0
+        fourth = np.einsum("ij,ij->j", squares, squares) / len(rows)
+        self._fourth = self._fourth + len(rows) / plain.samples * (fourth - self._fourth)
+        widened = self._fourth / (3 * np.where(plain.variance > 0, plain.variance, np.inf))
+        return plain._replace(variance=np.maximum(plain.variance, widened))
+
+
 def wild(distances: np.ndarray, usual: Array) -> np.ndarray:
     """Which of `distances` [rows, columns] lie beyond a wide gap, and far beyond `usual`.
 
@@ -114,3 +137,14 @@ class Normaliser:
         # Several times faster than np.clip on small arrays.
         inputs: np.ndarray = np.maximum(np.minimum(x, self.highest, out=x), self._lowest, out=x)
         return inputs.astype(np.float32)
+
+    def offsets(self, offsets: np.ndarray, origin: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The same in single precision, in place, for some `columns` less their `origin`."""
+        if self.mean is None:
+            offsets += origin.astype(np.float32)
+            return offsets
+        highest = np.broadcast_to(self.highest, columns.shape)[columns].astype(np.float32)
+        offsets -= (self.mean[columns] - origin).astype(np.float32)
+        offsets *= self.scale[columns].astype(np.float32)
+        clipped: np.ndarray = np.clip(offsets, -highest, highest, out=offsets)
+        return clipped

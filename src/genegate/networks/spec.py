@@ -135,6 +135,9 @@ class Forward:
         outputs: np.ndarray = x[:, 0]
         return outputs
 
+    def act(self, observations: np.ndarray, noise: np.ndarray) -> None:
+        noise += self(observations)
+
     def forget(self, actor: int) -> None:
         if self._recurrent:
             self._carry[actor] = 0

@@ -22,6 +22,7 @@ from genegate.runs.history import read_metrics
 from genegate.runs.metrics import MetricsWriter, Record
 from genegate.runs.migration import from_format_1
 from genegate.runs.provenance import Recorded, checked, origin_in, sealed
+from genegate.runs.rings import PATTERN, RingFiles
 from genegate.state import State
 from genegate.writing import once_released, write_atomically, writing_to
 
@@ -53,6 +54,7 @@ class RunFolder:
         self.path = path
         self._stack = ExitStack()
         self._stack.enter_context(claim(path))
+        self._rings = RingFiles(path)
         self._metrics: MetricsWriter | None = None
 
     @classmethod
@@ -84,7 +86,7 @@ class RunFolder:
             write_config(self.path, sealed(config, self.path))
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint.of(read_checkpoint(self.path), self.config()["seed"])
+        return Checkpoint.of(read_checkpoint(self.path, self._rings), self.config()["seed"])
 
     def keep_earlier(self, number: int) -> str | None:
         """Copy the policy and its score before edited code trains on. Return the copy's name."""
@@ -128,12 +130,13 @@ class RunFolder:
         policy, held, training = checkpoint
         state = {"policy": disassemble(policy), "held": held and disassemble(held)}
         with writing_to(self.path):
-            write_checkpoint(self.path, state | {"training": training})
+            write_checkpoint(self.path, state | {"training": training}, self._rings)
 
 
 def check_free(path: Path) -> None:
     """Refuse a folder in which a new run would replace anything."""
     check_unused(path)
+    check_absent(path, [file.name for file in path.glob(PATTERN)])
     for name in (NEWEST, PREVIOUS):
         state = read_if_whole(path / name)
         # A run that was killed before it wrote its settings leaves a checkpoint of no steps.

@@ -1,0 +1,79 @@
+"""Deep Q-learning (Mnih and others, 2015), on returns of several steps."""
+
+from typing import Any
+
+from pydantic import Field
+
+from genegate.algorithms.compiled import Arrays
+from genegate.algorithms.off_policy import Call, OffPolicyLearner, OffPolicySettings
+from genegate.algorithms.replay import Samples
+from genegate.errors import InputError
+from genegate.lazy import jax, jnp, optax
+from genegate.networks.actions import ActionCodec
+from genegate.networks.exploration import EpsilonGreedy, Exploration
+from genegate.networks.layers import Array
+from genegate.networks.spec import Parameters, PolicySpec
+from genegate.settings.base import Fraction
+
+_EXPLORING = 0.2  # of the budget, over which epsilon falls from 1
+_DEFAULTS = {"hidden": (128, 128), "gamma": 0.99, "horizon": 32}
+
+
+class DQNSettings(OffPolicySettings):
+    epsilon: Fraction = Field(
+        default=0.03, description="the chance of a random action, after a fifth of the budget"
+    )
+
+
+def targets(actions: ActionCodec, samples: Samples, next_values: Array) -> Array:
+    """The rewards, and then the best legal action's value. `next_values` is [samples, options]."""
+    preferences = jnp.where(samples.next_legal, next_values, -jnp.inf)
+    return samples.rewards + samples.discounts * actions.mean_chosen(jnp, next_values, preferences)
+
+
+class DQN(OffPolicyLearner):
+    """An action of several choices is worth the mean of its options' values."""
+
+    Settings = DQNSettings
+    DEFAULTS = _DEFAULTS
+
+    @classmethod
+    def check(cls, spec: PolicySpec, settings: Any) -> None:
+        super().check(spec, settings)
+        if spec.actions.log_std_size:
+            other = "g2ppo" if len(spec.actions.mask_columns) else "g2sac or g2ppo"
+            raise InputError(f"DQN takes only discrete actions; {other} can take these")
+
+    def __init__(self, spec: PolicySpec, settings: DQNSettings, start: Parameters) -> None:
+        tensors = spec.network.unflatten(start.weights)
+        super().__init__(spec, settings, start, spec.network, tensors)
+        self.arrays["target"] = tensors
+
+    @property
+    def exploration(self) -> Exploration:
+        falling = 1 - self.steps / (_EXPLORING * self.settings.steps)
+        return EpsilonGreedy(1.0 if self.warming_up else max(self.settings.epsilon, falling))
+
+    def learn(self, arrays: Arrays, call: Call) -> tuple[Arrays, dict[str, Array]]:
+        actions = self.spec.actions
+
+        def values(tensors: Any, inputs: Array) -> Array:
+            return self.actor.apply(jnp, tensors, inputs, gate=call.gate)[0]
+
+        def step(arrays: Arrays, samples: Samples) -> tuple[Arrays, Array]:
+            wanted = targets(actions, samples, values(arrays["target"], samples.next_inputs))
+
+            def loss(tensors: Any) -> Array:
+                taken = actions.mean_chosen(
+                    jnp, values(tensors, samples.inputs), samples.raw_actions
+                )
+                return 0.5 * jnp.square(taken - wanted).mean()
+
+            error, gradient = jax.value_and_grad(loss)(arrays["actor"].tensors)
+            actor = self.descend(arrays["actor"], gradient, call.learning_rate)
+            rate = self.settings.target_rate
+            target = optax.incremental_update(actor.tensors, arrays["target"], rate)
+            return {"actor": actor, "target": target}, error
+
+        arrays, errors = jax.lax.scan(step, arrays, call.samples)
+        return arrays, {"value_loss": errors.mean()}
