@@ -142,7 +142,7 @@ def test_each_id_has_its_own_protocol():
 
 def test_a_saved_policy_needs_no_wrappers_and_a_frame_limit_ends_its_games(cli):
     words = ["--algo", "g2ac", "--preset", "g2n-atari", "--actors", 2, "--steps", 50, "--json"]
-    limit = ["--env-arg", "max_num_frames_per_episode=600", "--eval-episodes", 2]
+    limit = ["--env-arg", "max_num_frames_per_episode=600", "--eval-episodes", 2, "--hidden", 16]
     trained = json.loads(cli("train", "BreakoutNoFrameskip-v4", *words, *limit, "--out", "run")[1])
     policy = genegate.load("run/policy.safetensors")
     result = genegate.evaluate(policy, episodes=2)

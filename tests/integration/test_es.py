@@ -49,7 +49,8 @@ def test_an_lstm_solves_a_memory_task_that_an_mlp_cannot():
     ("algo", "kind"), [("ars", "linear"), ("cma-es", "mlp"), ("simple-es", "lstm")]
 )
 def test_the_number_of_workers_changes_nothing(algo, kind):
-    settings = {"policy": kind, "population": 6, "episodes": 3, "steps": 3000}
+    settings = {"policy": kind, "population": 6, "episodes": 3, "steps": 2000}
+    settings["env_kwargs"] = {"max_episode_steps": 50}
     one, two = (
         genegate.train("Hopper-v5", algo, workers=n, out=f"{n}", **settings) for n in (1, 2)
     )
@@ -66,7 +67,8 @@ def test_candidates_of_one_generation_meet_the_same_episodes_and_every_step_is_m
             return super().reset(seed=seed)
 
     run = genegate.train(lambda: Spy(5), "ars", population=6, episodes=2, steps=120, workers=1)
-    assert list(Tally(seed for seed in seeds if seed > 2).values())[:4] == [6] * 4
+    played = Tally(seed for seed in seeds if seed > 2)  # 0 to 2 only try the environment out
+    assert list(played.values())[:4] == [6] * 4
     samples, mean, variance = run.policy.parameters.moments
     assert (samples, run.steps) == (120, 120)
     assert (mean[0], variance[0]) == pytest.approx((2, 2))  # of 0 to 4

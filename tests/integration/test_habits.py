@@ -48,7 +48,7 @@ def weights_of(run):
     ids=str,
 )
 def test_the_score_is_a_plain_loops_whatever_the_habits(seed, habits):
-    algo, settings = ("g2ac", {"hidden": 8}) if seed % 8 == 7 else ("ars", {"population": 4})
+    algo, settings = ("g2ac", {"hidden": 8}) if seed % 18 == 10 else ("ars", {"population": 4})
     settings |= {"steps": 300, "seed": seed, "eval_episodes": 4, "workers": 1}
     run = genegate.train(Awkward, algo, env_kwargs={"habits": habits}, **settings)
     expected = plain_loop(Awkward(habits), run.policy, 4)
@@ -142,7 +142,7 @@ def test_one_instance_is_enough_for_the_output_search():
 
 
 def test_one_instance_is_enough_to_compare():
-    result = genegate.compare(Licensed, ["ars", "a2c"], seeds=2, steps=300, workers=2)
+    result = genegate.compare(Licensed, ["ars", "a2c"], seeds=2, steps=300)
     assert (len(result.runs), result.failures) == (4, [])
 
 

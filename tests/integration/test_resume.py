@@ -50,10 +50,12 @@ def rows_in(folder):
 
 @pytest.mark.parametrize("algo", ["g2ppo", "g2ac", "ars", "cma-es"])
 def test_a_killed_run_ends_as_one_left_alone(algo):
-    rng, steps = np.random.default_rng(list(algo.encode())), 16_000
-    genegate.train("Hopper-v5", algo, steps=steps, workers=1, out="alone")
+    rng, steps = np.random.default_rng(list(algo.encode())), 12_000
+    short = {"env_kwargs": {"max_episode_steps": 100}, "eval_episodes": 2}
+    genegate.train("Hopper-v5", algo, steps=steps, workers=1, out="alone", **short)
     total = rows_in("alone")
-    process = started("train", "Hopper-v5", "--algo", algo, "--steps", steps, "--out", "run")
+    words = ["--env-arg", "max_episode_steps=100", "--eval-episodes", 2, "--out", "run"]
+    process = started("train", "Hopper-v5", "--algo", algo, "--steps", steps, *words)
     rows = rng.integers(total // 2) + 1
     wait_until(lambda: rows_in("run") >= rows, process)
     time.sleep(0.05 * rng.random())

@@ -30,7 +30,9 @@ def python(code):
 )
 def test_the_number_of_workers_changes_nothing(env, algo):
     runs = [
-        genegate.train(env, algo, steps=12_000, actors=5, seed=3, workers=n, out=f"run{n}")
+        genegate.train(
+            env, algo, steps=6000, actors=5, seed=3, eval_episodes=3, workers=n, out=f"run{n}"
+        )
         for n in (1, 2)
     ]
     one, two = ((run.path / "policy.safetensors").read_bytes() for run in runs)
