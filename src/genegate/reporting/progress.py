@@ -62,8 +62,10 @@ class TrainingStatus(Status):
         phrases = [f"score {number(record['score'])}"]
         if "generation" in record:
             phrases.append(f"generation {record['generation']:,}")
-        if "phase" in record:
-            phrases += [f"{record['phase']} phase", f"elite changes {record['elite_changes']}"]
+        if record.get("phase"):
+            phrases.append(f"{record['phase']} phase")
+        if "elite_changes" in record:
+            phrases.append(f"elite changes {record['elite_changes']}")
         if record.get("evolved_score") is not None:
             phrases.append(f"evolved policy {number(record['evolved_score'])}")
         if "sigma" in record:
