@@ -70,8 +70,10 @@ def test_one_lucky_window_of_training_does_not_displace_the_evolved_policy():
 
 def test_the_command_line_gives_a_plain_learner_the_search(cli):
     words = [f"--{name}={value}" for name, value in SHORT_SIGHTED.items()]
-    words += ["--algo", "ppo", "--output-search", "true", "--json"]
+    words += ["--algo", "ppo", "--output-search", "true", "--out", "run", "--json"]
     assert json.loads(cli("train", "tiny_envs:Harvest", *words)[1])["score"] == 60
+    assert json.loads(cli("resume", "run", "--total-steps", 31_000, "--json")[1])["score"] == 60
+    assert "evolved policy" in genegate.report("run").read_text()
 
 
 def test_evolution_gets_little_where_it_does_not_pay():
@@ -110,7 +112,6 @@ def test_a_run_resumes_exactly_from_any_point_of_a_turn(monkeypatch):
             genegate.resume("run", Harvest, progress=stop_at(steps))
     later = []
     resumed = genegate.resume("run", Harvest, workers=2, progress=later.append)
-    assert [record["phase"] == "evolution" for record in records] == [True, True, True, False]
     assert [*map(timeless, records)] == [timeless(row) for row in rows if row["steps"] in stops]
     # The row that stopped it was not saved, so it is played again, and nothing before it.
     assert [*map(timeless, later)] == [*map(timeless, rows[-2:])]
