@@ -44,7 +44,7 @@ def run_figures(run: RunRecord) -> list[str]:
         pictures = [] if genes is None else [gene_picture(genes)]
         return [generations_chart(run), *pictures, *_evolved_charts(run)]
     if "sigma" not in run.columns:
-        return []
+        return _evolved_charts(run)
     columns, x = run.columns, run.columns[run.unit]
     if run.is_search:
         band = columns["lowest"], columns["highest"]
