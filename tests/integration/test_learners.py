@@ -208,4 +208,6 @@ def test_the_value_loss_is_the_mean_squared_error_of_the_critic():
     weights = {"critic": bench.learner.arrays["critic"].weights}
     (estimate,) = bench.learner.values(weights, np.ones((1, 1), "f"))
     bench.train(1)
-    assert bench.learner.metrics()["value_loss"] == pytest.approx(float(1 - estimate) ** 2, rel=1e-4)
+    assert bench.learner.metrics()["value_loss"] == pytest.approx(
+        float(1 - estimate) ** 2, rel=1e-4
+    )

@@ -33,7 +33,7 @@ def test_a_coder_is_the_librarys_lstm_from_a_cleared_state():
     admit, show, new = weights[: coder.gate_weights].reshape(3, 5, 5)
     used = np.hstack([admit, rng.normal(size=(5, 5)), show, new])
     tensors = {"weight": np.vstack([used[:4], rng.normal(size=(5, 20))]), "bias": used[4:]}
-    hidden, _ = LSTM(4, 5).apply(np, tensors, 2 * channel.MESSAGES - 1, None)
+    hidden, _ = LSTM(4, 5).step(np, tensors, 2 * channel.MESSAGES - 1, np.zeros((16, 10)))
     linear = weights[coder.gate_weights :].reshape(6, 7)
     np.testing.assert_allclose(
         coder(np, weights, channel.MESSAGES), hidden @ linear[:5] + linear[5]
