@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman and others, 2017)."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from genegate.settings.base import Count, Positive
 from genegate.state import keys
 from genegate.streams import Stream, stream
 
+_SMALL_BUDGET, _FULL_BUDGET = 50_000, 300_000
 _WIDE = 64  # values in Box observations
 # An action that another gate took can be so unlikely that its ratio would overflow a float32.
 _LARGEST_LOG_RATIO = 60
@@ -36,6 +38,20 @@ def clipped_surrogate_loss(
     return -jnp.minimum(ratios * advantages, clipped * advantages).mean()
 
 
+def _for_budget(steps: int, others: dict[str, Any]) -> dict[str, Any]:
+    """A small budget takes more and bolder steps, on a shorter view that is quicker to learn."""
+    if steps >= _FULL_BUDGET:
+        return {}
+    smallness = min(1, math.log(_FULL_BUDGET / steps, _FULL_BUDGET / _SMALL_BUDGET))
+    return {
+        "horizon": 128,
+        "minibatch": 128,
+        "learning_rate": round(1e-3 * 3**smallness, 4),
+        "gamma": min(others.get("gamma", 1), round(1 - 0.005 * 5**smallness, 3)),
+        "gae_lambda": min(others.get("gae_lambda", 1), round(0.95 - 0.05 * smallness, 2)),
+    }
+
+
 class PPO(ActorCritic):
     Settings = PPOSettings
     CHECKPOINT = keys(shuffler="_shuffler")
@@ -52,7 +68,7 @@ class PPO(ActorCritic):
             return super().defaults_for(facts, steps) | own
         values = int(facts.observations.continuous_columns.sum())
         wide = {"epochs": 5, "gamma": 0.99, "gae_lambda": 0.85} if values > _WIDE else {}
-        return {"input_decay": min(1.0, values / 100), **wide}
+        return {"input_decay": min(1.0, values / 100), **wide, **_for_budget(steps, wide)}
 
     def __init__(self, spec: PolicySpec, settings: PPOSettings, start: Parameters) -> None:
         self.minibatch_size = min(settings.minibatch, settings.batch_size)
