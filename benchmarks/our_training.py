@@ -31,6 +31,18 @@ def whole_run(env, **settings):
     return {"seconds": genegate.train(env, out="run", **settings).seconds}
 
 
+def curve(env, **settings):
+    rows = []
+    run = genegate.train(env, out="run", progress=rows.append, **settings)
+    points = [(r["steps"], r["seconds"], r["score"]) for r in rows if r["score"] is not None]
+    return {
+        "rate": run.steps_per_second,
+        "seconds": run.seconds,
+        "score": run.score,
+        "curve": points,
+    }
+
+
 def bare(env, seconds, stride=1000):
     """One process stepping the environment with ready-made random actions."""
     import gymnasium

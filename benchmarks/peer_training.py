@@ -36,9 +36,9 @@ class Timed(BaseCallback):
         return self.going
 
 
-def _timed(model, seconds, **arguments):
+def _timed(model, seconds, callback=Timed, **arguments):
     torch.set_num_threads(len(os.sched_getaffinity(0)))
-    timed = Timed(seconds)
+    timed = callback(seconds)
     model.learn(10**9, callback=timed, **arguments)
     return timed.watch.result()
 
@@ -56,6 +56,18 @@ def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False, **se
     return _timed(
         learner(policy, envs, seed=0, device="cpu", **SETTINGS[algo, atari] | settings), seconds
     )
+
+
+class TimedPastWarmUp(Timed):
+    def _on_rollout_start(self):
+        if self.model.num_timesteps > self.model.learning_starts + 50:
+            super()._on_rollout_start()
+
+
+def off_policy(library, algo, env, seconds):
+    """At its defaults."""
+    model = getattr(__import__(library), algo.upper())("MlpPolicy", env, seed=0, device="cpu")
+    return _timed(model, seconds, callback=TimedPastWarmUp)
 
 
 class Curve(BaseCallback):

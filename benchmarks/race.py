@@ -63,7 +63,7 @@ def our_seconds(env, seed, target):
             check=True,
         )
         seconds = time.perf_counter() - started
-    return seconds if json.loads(done.stdout)["score"] >= target else float("inf")
+    return seconds if json.loads(done.stdout)["stopped_by"] == "target" else float("inf")
 
 
 def row(env, runs):

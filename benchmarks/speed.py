@@ -95,6 +95,35 @@ def a2c():
     table(["Steps a second", "`g2ac`", "SB3", "Lead"], map(row, ["HalfCheetah-v5", "CartPole-v1"]))
 
 
+def off_policy():
+    """All at their defaults; ours past its warm-up, at the pace of the budget given."""
+
+    def row(env, algo, steps, libraries=("sbx",)):
+        rivals = {
+            library: peer("off_policy", LAYOUTS[:2], 3, library=library, algo=algo, env=env)
+            for library in libraries
+        }
+        result = ours(env, f"g2{algo}", steps=steps, warmup_steps=0)
+        theirs = [rates(rivals[n])[0] if n in rivals else "" for n in both]
+        return (
+            f"`g2{algo}`, {env}, {steps:,}",
+            *rates(result),
+            *theirs,
+            lead(result, *rivals.values()),
+        )
+
+    def rows():
+        yield row("HalfCheetah-v5", "sac", 300_000, both)
+        yield from (
+            row(f"{n}-v5", "sac", 300_000) for n in ("Hopper", "Walker2d", "Ant", "Humanoid")
+        )
+        yield row("CartPole-v1", "dqn", 50_000, both)
+        yield row("LunarLander-v3", "dqn", 150_000, both)
+
+    both = "sbx", "stable_baselines3"
+    table(["Steps a second", "genegate", "SBX", "SB3", "Lead"], rows())
+
+
 def ars():
     def column(env):
         # In turns, and medians, because these ratios are near the machine's own noise.
@@ -139,10 +168,12 @@ def costs():
         return {"env": f"layouts:{name}", "algo": "g2ppo"}
 
     cheetah = {"env": "HalfCheetah-v5", "algo": "g2ppo"}
+    replayed = {"env": "Ant-v5", "algo": "sac"}
     rows = [
         row("Gates, HalfCheetah-v5", *gates("HalfCheetah-v5", "ppo", "g2ppo", **MUJOCO)),
         row("Gates, Breakout", *gates(GAMES[0], "a2c", "g2ac", **ATARI), seconds=40),
         row("The run folder, with checkpoints", cheetah, cheetah | {"out": "run"}, seconds=30),
+        row("The same with a replay, Ant-v5", replayed, replayed | {"out": "run"}, seconds=30),
         row("A Dict of 3 fields for a Box, HalfCheetah-v5", *map(wrapped, ["flat", "fields"])),
     ]
     table(["Cost of", "Extra time"], rows)
@@ -256,7 +287,7 @@ def ray():
     table(["A generation of `ars`", "ms, local", "ms, Ray", "Bytes out", "Bytes back"], [row])
 
 
-TRAINING = ppo, sizes, a2c, ars, atari, costs, startup
+TRAINING = ppo, sizes, a2c, off_policy, ars, atari, costs, startup
 TABLES = {f.__name__: f for f in (*TRAINING, act, commands, minimize, cheap, compare, ray)}
 
 if __name__ == "__main__":
