@@ -1,6 +1,10 @@
+import signal
+
 import pytest
 
 from genegate.cli.main import main
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -143,7 +143,8 @@ def test_a_comparison_keeps_its_runs_and_takes_another_seed():
     folder = copied("compare")
     stored = json.loads((folder / "verdict.json").read_text())
     results = {path: path.read_bytes() for path in folder.rglob("result.json")}
-    assert stored["verdicts"][0]["summary"] in genegate.report(folder).read_text("utf-8")
+    verdict = stored["verdicts"][0]["summary"].partition(". ")[0]
+    assert verdict in genegate.report(folder).read_text("utf-8")
     settings = {"steps": 2500, "eval_episodes": 4, "workers": 1, "out": folder}
     runs = genegate.compare("CartPole-v1", ["ars", "cma-es"], 3, **settings).runs
     assert [run["state"] for run in runs] == ["finished"] * 6

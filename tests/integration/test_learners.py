@@ -17,6 +17,7 @@ from genegate.collect.actors import Actors
 from genegate.envs.gymnasium_envs import Instance
 from genegate.envs.sources import env_source
 from genegate.jobs.train import planned
+from genegate.networks.exploration import Exploration
 from genegate.networks.observations import ObservationCodec
 from genegate.networks.spec import PolicySpec
 
@@ -35,7 +36,7 @@ class Bench:
         self.actors = Actors(instances, 0, range(settings.actors))
 
     def play(self, parameters):
-        return self.actors.collect(parameters, self.steps)
+        return self.actors.collect(parameters, self.steps, Exploration())
 
     def train(self, updates):
         for _ in range(updates):

@@ -93,8 +93,8 @@ def test_only_a_near_name_is_offered(cli, words, ending):
 
 
 def test_a_few_names_are_listed():
-    with pytest.raises(genegate.InputError, match=r"'dqn'; choose from .*cma-es"):
-        genegate.train(Aim, "dqn")
+    with pytest.raises(genegate.InputError, match=r"'rainbow'; choose from .*cma-es"):
+        genegate.train(Aim, "rainbow")
 
 
 @pytest.mark.parametrize(

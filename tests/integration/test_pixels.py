@@ -13,6 +13,7 @@ from genegate.algorithms.registry import TRAIN
 from genegate.algorithms.trunk import Trunk
 from genegate.collect.collector import Collector
 from genegate.envs.sources import env_source
+from genegate.networks.exploration import Exploration
 from genegate.networks.images import pixels_of
 from genegate.networks.network import Network
 from genegate.networks.spec import Forward
@@ -53,7 +54,7 @@ def test_each_actor_acts_under_its_own_gate_and_time_limits_bootstrap_from_the_l
     shared = SharedTrunk(spec, settings, jax.devices("cpu")[0], several_steps=False)
     with Collector(source, spec, facts, 1) as collector:
         collector.start_actors(6, 0, shared.forward_pass)
-        rollout = collector.collect(parameters, 7)
+        rollout = collector.collect(parameters, 7, Exploration())
     seen, next_features = shared.inputs(rollout)
     frames = np.asarray(seen.frames)
     assert frames.dtype == np.uint8

@@ -2,11 +2,11 @@
 
 import pytest
 
-from genegate.hybrid.plateau import Plateau
+from genegate.hybrid.plateau import Plateau, Stall
 
 
 def plateau_of(*means):
-    plateau = Plateau(window=10)
+    plateau = Plateau(10, Stall())
     for mean in means:
         assert plateau.record(10, [mean])
     return plateau
@@ -32,7 +32,7 @@ def test_steady_gains_are_a_stall_when_evolution_is_far_ahead():
 
 
 def test_a_window_waits_for_an_episode():
-    plateau = Plateau(window=10)
+    plateau = Plateau(10, Stall())
     assert not plateau.record(30, [])
     assert plateau.record(10, [1, 3])
     assert (plateau.means, plateau.episode_length) == ([2], 20)

@@ -59,7 +59,7 @@ class OffPolicySettings(CompiledSettings):
     target_rate: Fraction = Field(
         default=0.02, gt=0, description="the share of the way that the target network follows"
     )
-    weight_decay: float = Field(default=0.03, ge=0, description="AdamW's decay of all weights")
+    weight_decay: float = Field(default=0.01, ge=0, description="AdamW's decay of all weights")
     warmup_steps: Whole = Field(
         default=5120,
         ge=0,
@@ -93,6 +93,7 @@ class Trained(NamedTuple):
 class OffPolicyLearner(CompiledLearner):
     """`arrays["actor"].tensors` are the weights of `actor`, the network that plays."""
 
+    REPLAYS = True
     CHECKPOINT = keys(
         rng="rng",
         moments="_moments",

@@ -40,12 +40,12 @@ _MARGINS = np.array([-0.5, 1], np.float32)  # of the bins, beyond the scaled ret
 
 
 class SACSettings(OffPolicySettings):
-    critics: Count = Field(default=1, le=10, description="networks that estimate an action's value")
+    critics: Count = Field(default=2, le=10, description="networks that estimate an action's value")
     pessimism: Fraction = Field(
-        default=0.3, description="how far a value is from the critics' mean towards their lowest"
+        default=0.5, description="how far a value is from the critics' mean towards their lowest"
     )
     target_std: Positive = Field(
-        default=0.12, description="the temperature aims at the entropy of this much action noise"
+        default=0.15, description="the temperature aims at the entropy of this much action noise"
     )
     redraw: Fraction = Field(
         default=0.3, description="the chance at each step that an actor's noise is drawn again"

@@ -18,7 +18,7 @@ import numpy as np
 from genegate.collect.collector import Collector
 from genegate.collect.episodes import Episode
 from genegate.evolution.strategies import ARSSettings, Problem
-from genegate.hybrid.plateau import Plateau
+from genegate.hybrid.plateau import Plateau, Stall
 from genegate.learning.best import BestPolicy, Source
 from genegate.learning.learner import Metrics, RolloutSettings
 from genegate.learning.trainer import Played, RolloutTrainer, Trainer
@@ -27,6 +27,8 @@ from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
 
 _WINDOWS_IN_THE_BUDGET = 40
+# A learner with a replay makes far more of each step, so evolution waits for a clearer stall.
+_STALL_WITH_REPLAY = Stall(fewest_windows=20, later_gain=0.05)
 _CANDIDATES = 8
 _GENERATIONS_IN_A_ROUND = 6
 _VALIDATION_EPISODES = 8
@@ -63,7 +65,8 @@ class OutputSearch(Trainer):
     ) -> None:
         self._inner, self._collector, self._best = inner, collector, best
         self._budget = settings.steps
-        self._plateau = Plateau(max(settings.batch_size, self._budget // _WINDOWS_IN_THE_BUDGET))
+        window = max(settings.batch_size, self._budget // _WINDOWS_IN_THE_BUDGET)
+        self._plateau = Plateau(window, _STALL_WITH_REPLAY if inner.replays else Stall())
         self._layer = layer = collector.spec.network.output_layer
         self._size = (layer.inputs + 1) * layer.outputs
         problem = Problem(np.zeros(self._size), 1.0, settings.seed, noisy=True)

@@ -1,11 +1,16 @@
 """Whether a learner has stalled, read from the episodes that it plays anyway."""
 
 import statistics
+from typing import NamedTuple
 
 from genegate.state import Stateful, keys
 
-_FEWEST_WINDOWS = 4
-_STALLED_AT = 0.25  # of the whole gain, if the later half of the windows brought no more
+
+class Stall(NamedTuple):
+    """When a learner counts as stalled."""
+
+    fewest_windows: int = 4
+    later_gain: float = 0.25  # that of the later half of the windows, as a share of the whole
 
 
 class Plateau(Stateful):
@@ -20,8 +25,8 @@ class Plateau(Stateful):
         episodes="_episodes",
     )
 
-    def __init__(self, window: int) -> None:
-        self._window = window
+    def __init__(self, window: int, stall: Stall) -> None:
+        self._window, self._stall = window, stall
         self.means: list[float] = []
         self.episode_length = 0.0
         self.first_score = 0.0  # the mean of the first episodes
@@ -43,8 +48,8 @@ class Plateau(Stateful):
 
     def stalled(self, best: float | None = None) -> bool:
         """`best`: a higher score than its own that the run has reached."""
-        if len(self.means) < _FEWEST_WINDOWS:
+        if len(self.means) < self._stall.fewest_windows:
             return False
         later_gain = self.means[-1] - self.means[(len(self.means) - 1) // 2]
         whole_gain = (self.means[-1] if best is None else best) - self.first_score
-        return later_gain <= _STALLED_AT * abs(whole_gain)
+        return later_gain <= self._stall.later_gain * abs(whole_gain)

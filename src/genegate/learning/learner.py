@@ -42,6 +42,7 @@ class Learner(Stateful, ABC):
     Settings: ClassVar[type[RolloutSettings]]
     DEFAULTS: ClassVar[Mapping[str, Any]] = {}  # where they differ from those that are declared
     TAKES_PRESETS: ClassVar = False
+    REPLAYS: ClassVar = False  # whether it learns from each step many times over
     # Set by a learner whose policy should act beside it, in one batch, and not in the workers.
     forward_pass: Callable[[Parameters], ForwardPass] | None = None
 

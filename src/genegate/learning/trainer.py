@@ -40,6 +40,7 @@ class RolloutTrainer(Trainer):
 
     def __init__(self, collector: Collector, learner: Learner, settings: RolloutSettings) -> None:
         self._collector, self._learner, self._settings = collector, learner, settings
+        self.replays = learner.REPLAYS
         self.rare_losses = RareLosses(collector.spec.actions)
         collector.start_actors(settings.actors, settings.seed, learner.forward_pass)
         learner.attach(collector)
