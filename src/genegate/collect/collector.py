@@ -114,8 +114,7 @@ class Collector(Stateful):
         """What a plain loop over `seeds` would score."""
         sampled = self.spec.sampled if stochastic is None else stochastic
         rules = Rules(LONGEST_EPISODE, sampled, replay_one=self._source.atari is None)
-        episodes = self._whole_episodes(parameters, None, seeds, rules)
-        return Evaluation([e.score for e in episodes], [e.length for e in episodes])
+        return Evaluation.of(self._whole_episodes(parameters, None, seeds, rules))
 
     def goal_outcomes(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """What a goal-conditioned environment would pay for each pair, and whether it would end."""

@@ -1,7 +1,7 @@
 """Playing whole episodes, several in step so that they share each forward pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -25,14 +25,29 @@ class Episode(NamedTuple):
     cut: bool  # whether genegate ended it, not the environment
     masked: bool  # whether the environment gave action masks
     moments: Moments | None  # of its observations, if asked for
+    info: dict[str, float]  # the numbers in its last info
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The raw, undiscounted return and the length of each episode."""
+    """The raw, undiscounted return and the length of each episode.
+
+    `info` has the numbers and booleans in each episode's last info, as floats, with `is_success`
+    first. An episode that lacks one, or gave NaN or infinity, has None in its place.
+    """
 
     returns: list[float]
     lengths: list[int]
+    info: dict[str, list[float | None]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode]) -> "Evaluation":
+        names = dict.fromkeys(name for episode in episodes for name in episode.info)
+        info = {
+            name: [episode.info.get(name) for episode in episodes]
+            for name in sorted(names, key=lambda name: name != "is_success")
+        }
+        return cls([e.score for e in episodes], [e.length for e in episodes], info)
 
     @property
     def mean(self) -> float:
@@ -79,7 +94,7 @@ def play_episodes(
             cut = end.length == rules.cut_at and end.final_observation is not None
             moments = seen[going[actor]].moments() if rules.measure else None
             masked = instances[going[actor]].gave_mask
-            episodes[going[actor]] = Episode(end.score, end.length, cut, masked, moments)
+            episodes[going[actor]] = Episode(end.score, end.length, cut, masked, moments, end.info)
         if envs.finished:
             return [episodes[index] for index in range(len(seeds))]
         rest = [actor for actor in range(len(going)) if actor not in ends]

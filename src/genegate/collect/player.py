@@ -82,7 +82,8 @@ class Player:
             return None
         if rules.replay_one:
             longest, seed = max(zip(episodes, seeds, strict=True), key=lambda pair: pair[0].length)
-            if self.episodes(parameters, None, [seed], rules) != [longest]:
+            (again,) = self.episodes(parameters, None, [seed], rules)
+            if (again.score, again.length) != (longest.score, longest.length):
                 return None
         after_use = trace(self._episode_instances[0].env, self._facts.bare_spec())
         return episodes if after_use.signature == self._facts.signature else None

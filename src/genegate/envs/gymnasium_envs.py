@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from genegate.envs.vector import EpisodeEnd, TimeStep
+from genegate.envs.vector import EpisodeEnd, TimeStep, numbers_in
 from genegate.errors import InputError, RunError
 from genegate.networks.actions import MASK_KEY
 from genegate.networks.spec import PolicySpec
@@ -29,6 +29,7 @@ class Instance:
         self.logit_mask = np.zeros(spec.actions.size, np.float32)
         self.gave_mask = False  # in this episode
         self.seed, self.score, self.length = 0, 0.0, 0
+        self.info: Any = None  # of its last step
 
     def reset(self, seed: int) -> None:
         self.seed, self.score, self.length = seed, 0.0, 0
@@ -38,10 +39,10 @@ class Instance:
 
     def step(self, action: Any) -> tuple[float, bool, bool]:
         """The reward, whether the episode is over, and whether that is a true ending."""
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, reward, terminated, truncated, self.info = self.env.step(action)
         self.length += 1
         over = terminated or truncated
-        self._observe(observation, info, terminated, truncated)
+        self._observe(observation, self.info, terminated, truncated)
         try:
             reward = float(reward)
         except (TypeError, ValueError):
@@ -134,8 +135,9 @@ class GymnasiumEnvs:
         return TimeStep(rewards, ends)
 
     def _end_episode(self, actor: int, instance: Instance, terminated: bool) -> EpisodeEnd:
-        finals = (None,) if terminated else (instance.row.copy(), instance.logit_mask.copy())
-        end = EpisodeEnd(0, actor, instance.score, instance.length, *finals)
+        finals = (None, None) if terminated else (instance.row.copy(), instance.logit_mask.copy())
+        info = numbers_in(instance.info) if instance.info else {}
+        end = EpisodeEnd(0, actor, instance.score, instance.length, *finals, info)
         if (seed := next(self._seeds[actor], None)) is None:
             self._playing[actor] = None
             self.finished = not any(self._playing)

@@ -1,9 +1,12 @@
 """The one interface through which environments are stepped, whatever they are."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
 class EpisodeEnd(NamedTuple):
@@ -13,6 +16,18 @@ class EpisodeEnd(NamedTuple):
     length: int
     final_observation: np.ndarray | None  # where a time limit cut it; None for a true ending
     final_logit_mask: np.ndarray | None = None  # that came with it
+    info: dict[str, float] = {}  # noqa: RUF012  # the numbers in its last info; never changed
+
+
+def numbers_in(info: Any) -> dict[str, float]:
+    """The entries that are one finite number or boolean."""
+    numbers = {}
+    for name, value in info.items() if isinstance(info, dict) else ():
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value[()]
+        if isinstance(value, _NUMBERS) and isinstance(name, str) and math.isfinite(value):
+            numbers[name] = float(value)
+    return numbers
 
 
 class TimeStep(NamedTuple):
