@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from genegate.jobs.train import train
     from genegate.policy.policy import Policy
     from genegate.studies.reproduce import reproduce
+    from genegate.training.callbacks import Event
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Comparison",
     "Error",
     "Evaluation",
+    "Event",
     "InputError",
     "Int",
     "Log",
@@ -61,6 +63,7 @@ _NAMES_IN = {
     "policy.policy": ("Policy",),
     "collect.episodes": ("Evaluation",),
     "studies.reproduce": ("reproduce",),
+    "training.callbacks": ("Event",),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 

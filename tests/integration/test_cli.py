@@ -126,7 +126,7 @@ def test_help_imports_nothing_heavy(words, shown, unneeded):
     assert not imported & unneeded
 
 
-def test_the_live_view_shows_pace_score_and_genes(capsys, monkeypatch):
+def test_the_live_view_shows_pace_score_and_phase(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     record = {"steps": 250_000, "seconds": 10, "steps_per_second": 10_000, "score": 1234.5}
@@ -135,4 +135,4 @@ def test_the_live_view_shows_pace_score_and_genes(capsys, monkeypatch):
     err = capsys.readouterr().err
     assert "\x1b[" in err
     shown = ["[bold]name", "25%", "10,000 steps/s", "1:15 left", "score 1,234.5", "generation 3"]
-    assert all(phrase in err for phrase in [*shown, "elite phase", "elite changes 2"])
+    assert all(phrase in err for phrase in [*shown, "(best 1,234.5)", "learning"])

@@ -2,14 +2,18 @@
 
 import os
 import shutil
+from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import table
 from playwright.sync_api import sync_playwright
 from tiny_envs import Aim, Echo
 
 import genegate
+from genegate.reporting.figures import banded
+from genegate.runs.records import RunRecord
 
 pytestmark = pytest.mark.xdist_group("report")
 HOSTILE = '=1+1</text></svg><img src="x" onerror="alert(1)">[red]\x1b[2J{{7*7}}/../'
@@ -37,6 +41,10 @@ def test_names_stay_text_in_tables_and_inside_the_folder(folder):
     assert len(list(folder.glob("compared/*/*/seed-?/result.json"))) == 4
 
 
+def charts_shown(page):
+    return {svg.get_attribute("aria-label") for svg in page.locator("svg:visible").all()}
+
+
 @pytest.mark.parametrize("width", [1280, 375])
 def test_a_browser_shows_the_page_offline_with_names_as_text(folder, width):
     address = genegate.report(folder, out="page.html").resolve().as_uri()
@@ -55,10 +63,13 @@ def test_a_browser_shows_the_page_offline_with_names_as_text(folder, width):
         assert HOSTILE in page.locator("h2").all_text_contents()
         assert HOSTILE in page.locator("td").all_text_contents()
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        shown = {svg.get_attribute("aria-label") for svg in page.locator("svg:visible").all()}
-        assert shown == {
-            *(f"Training score, by {axis}" for axis in ("steps", "seconds")),
-            *(f"Lowest value, by {axis}" for axis in ("evaluations", "seconds")),
+        main = {f"Training score, by {axis}" for axis in ("steps", "seconds")}
+        main |= {f"Lowest value, by {axis}" for axis in ("evaluations", "seconds")}
+        assert charts_shown(page) == main
+        assert page.locator("svg:visible").first.bounding_box()["width"] > 0.75 * width
+        page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
+        assert charts_shown(page) == {
+            *main,
             *(f"Each generation's {what}" for what in ("fitness", "scores")),
             "The latest population",
             "Sigma",
@@ -76,6 +87,23 @@ def test_runs_are_grouped_by_their_settings_and_unequal_budgets_get_no_verdict(c
     assert "<td>too few seeds</td><td>2</td>" in page  # d repeats a
     genegate.train(Echo, "ars", steps=1600, workers=1, out="runs/e")
     assert "No verdict: the budgets" in genegate.report("runs").read_text()
+
+
+def test_the_page_has_its_facts_and_only_the_settings_that_are_used(folder):
+    page = genegate.report(folder / "going", out="page.html").read_text("utf-8")
+    assert f"<dd>{date.today()}</dd><dt>Budget</dt><dd>9,000 steps</dd>" in page
+    assert f"genegate {genegate.__version__}, numpy {np.__version__}" in page
+    assert "<td>sigma</td>" in page
+    assert "<td>hidden</td>" not in page  # its policy is linear
+
+
+def test_a_run_that_was_slow_to_start_does_not_pull_the_band_down():
+    runs = [RunRecord(Path(), {}, {"score": 9}) for _ in range(3)]
+    for run, delay in zip(runs, (1, 2, 50), strict=True):
+        rising = np.arange(10.0)
+        run.columns = {"steps": rising, "seconds": delay + rising, "score": rising}
+    line = banded("", 0, runs, "seconds")
+    np.testing.assert_allclose(line.band, [line.x - 2] * 2, atol=1e-9)
 
 
 def test_what_cannot_be_reported_is_named(cli, folder):

@@ -1,5 +1,6 @@
 """Training a policy's weights with an evolution strategy, on episode scores alone."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -85,8 +86,12 @@ class PolicySearch(Trainer):
         seeds = episode_seeds(self._rng, settings.episodes)
         affordable = settings.steps // (_FEWEST_GENERATIONS * len(population) * len(seeds))
         cut_at = min(max(affordable, _SHORTEST_CUT), LONGEST_EPISODE)
+        began = time.perf_counter()
         episodes = self._collector.population_episodes(
             self._unevolved, population, seeds, cut_at, measure=moments is not None
+        )
+        played = Played(
+            sum(each.length for each in episodes), episodes, time.perf_counter() - began
         )
         returns = [episode.score for episode in episodes]
         self._scores = np.reshape(returns, (len(population), -1)).mean(axis=1)
@@ -94,7 +99,7 @@ class PolicySearch(Trainer):
         if moments is not None:
             seen = Moments.pooled([episode.moments for episode in episodes if episode.moments])
             self._unevolved = self._unevolved._replace(moments=moments.merge(seen))
-        return Played(sum(episode.length for episode in episodes), returns)
+        return played
 
     def metrics(self) -> Metrics:
         return {

@@ -4,7 +4,7 @@ import json
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,11 +18,11 @@ from genegate.jobs.report import REPORT_FILE, is_page
 from genegate.jobs.reuse import check_reusable, set_aside_failures
 from genegate.reporting import tables
 from genegate.reporting.groups import Task, tasks_of
-from genegate.reporting.page import page, sections_of
+from genegate.reporting.page import facts_of, page, sections_of
 from genegate.reporting.progress import ComparisonStatus, number, progress_view
 from genegate.reporting.verdict import Verdict, verdicts_of
 from genegate.runs.claims import check_absent, claim, holds_json_with
-from genegate.runs.records import RunRecord
+from genegate.runs.records import Criterion, RunRecord
 from genegate.settings.jobs import CompareSettings
 from genegate.workers.backends import backend_at
 from genegate.writing import write_atomically, writing_to
@@ -70,6 +70,9 @@ def compare(
     *,
     out: str | PathLike[str] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    validation_env_kwargs: Mapping[str, Any] | None = None,
+    metric: str | None = None,
+    lower_is_better: bool = False,
     target: float | None = None,
     workers: int | None = None,
     ray: str | None = None,
@@ -87,7 +90,10 @@ def compare(
             finished there, and resumes or retries the rest. Runs of other code or arguments are
             refused. Without it, nothing is kept.
         env_kwargs: Keyword arguments for every environment.
-        target: The training score to time each run to. It stops none.
+        validation_env_kwargs: As for `train`, for every run.
+        metric: A number in each episode's last `info` to judge by, in place of the score.
+        lower_is_better: Whether that is so of `metric`.
+        target: The training score, or value of `metric`, to time each run to. It stops none.
         workers: Runs at a time; by default, one for each usable core.
         ray: A Ray cluster to run on: `HOST:PORT`, `auto` or `local`.
         progress: True shows progress on standard error. A function is given a record as each
@@ -95,15 +101,16 @@ def compare(
         **settings: `steps`, `preset` and others of `train`, for every entry that has them.
     """
     own = CompareSettings.checked({"seeds": seeds, "target": target, "workers": workers})
+    criterion = Criterion.checked(metric, lower_is_better)
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).expanduser()
-        jobs = jobs_of(folder, envs, algos, own.seeds, env_kwargs, settings)
+        jobs = jobs_of(folder, envs, algos, own.seeds, env_kwargs, settings, validation_env_kwargs)
         _check_replaceable(folder)
         stack.enter_context(claim(folder))
         check_reusable(folder, jobs)
         set_aside_failures(folder, jobs)
-        _finish(jobs, own.workers, ray, progress)
-        tasks = tasks_of(RunRecord.read(job.folder) for job in jobs)
+        _finish(jobs, own.workers, ray, progress, criterion)
+        tasks = tasks_of(RunRecord.read(job.folder, criterion) for job in jobs)
         result = Comparison(
             verdicts_of(tasks, own.target), tables.run_rows(tasks), folder if out else None
         )
@@ -120,7 +127,13 @@ def _check_replaceable(folder: Path) -> None:
             check_absent(folder, [REPORT_FILE])
 
 
-def _finish(jobs: Sequence[Job], workers: int | None, ray: str | None, progress: Progress) -> None:
+def _finish(
+    jobs: Sequence[Job],
+    workers: int | None,
+    ray: str | None,
+    progress: Progress,
+    criterion: Criterion,
+) -> None:
     waiting = [job for job in jobs if RunRecord.read(job.folder).state != "finished"]
     if not waiting:
         return
@@ -131,10 +144,12 @@ def _finish(jobs: Sequence[Job], workers: int | None, ray: str | None, progress:
             title = f"Training {len(waiting):,} of {len(jobs):,} runs"
             listen = stack.enter_context(progress_view(title, ComparisonStatus(len(waiting), None)))
             listen(ComparisonStatus.record(0, 0, None))
-        for done, job in enumerate(run_all(waiting, workers, backend), 1):
-            score, seconds = RunRecord.read(job.folder).score, time.perf_counter() - started
+        ended = stack.enter_context(closing(run_all(waiting, workers, backend)))
+        for done, job in enumerate(ended, 1):
+            run, seconds = RunRecord.read(job.folder, criterion), time.perf_counter() - started
+            # A misspelt metric is refused here, before the other runs are made.
+            latest = f"{job.title}: {'failed' if run.score is None else number(run.outcome)}"
             if listen:
-                latest = f"{job.title}: {'failed' if score is None else number(score)}"
                 listen(ComparisonStatus.record(done, seconds, latest))
 
 
@@ -146,7 +161,9 @@ def _write(folder: Path, tasks: Sequence[Task], result: Comparison) -> None:
         "verdict.csv": tables.as_csv(tables.verdict_rows(result.verdicts)),
         "pairs.csv": tables.as_csv(tables.pair_rows(result.verdicts)),
         "runs.csv": tables.as_csv(result.runs),
-        REPORT_FILE: page(folder.resolve().name, sections_of(tasks, result.verdicts)),
+        REPORT_FILE: page(
+            folder.resolve().name, sections_of(tasks, result.verdicts), facts=facts_of(tasks)
+        ),
     }
     with writing_to(folder):
         for name, content in contents.items():

@@ -1,10 +1,12 @@
 """Running a checked plan to its end, whether it is new or resumed, and keeping what it learns."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 from genegate.collect.collector import Collector
 from genegate.collect.episodes import Evaluation
@@ -12,25 +14,26 @@ from genegate.envs.probing import EnvFacts
 from genegate.envs.sources import EnvSource
 from genegate.errors import InputError
 from genegate.jobs.interrupts import Interrupts
+from genegate.jobs.watching import Watcher
 from genegate.learning.algorithm import Algorithm
 from genegate.networks.spec import Parameters
 from genegate.policy.policy import Policy
 from genegate.reporting.progress import TrainingStatus, progress_view
 from genegate.runs.files import write_result
 from genegate.runs.folder import Checkpoint, RunFolder
+from genegate.runs.history import read_metrics
 from genegate.runs.metrics import Record
 from genegate.settings.jobs import SCORING_SEED, TrainSettings
-from genegate.state import State
 from genegate.streams import scoring_seeds
+from genegate.training.callbacks import Callback, Event, any_stops
 from genegate.training.loop import StopReason, Training
-from genegate.workers.backends import Backend
+from genegate.workers.backends import LOCAL, Backend
 
 Progress = bool | Callable[[Record], None]
 
 _RUNS_ON_ONE_GPU = 2
 _SECONDS_BETWEEN_SAVES = 3.0
 _SHARE_SPENT_SAVING = 0.01
-_SECONDS_BETWEEN_VIEWS = 1.0
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,14 @@ class Run:
     """A finished run."""
 
     policy: Policy
-    evaluation: Evaluation  # of `policy`, on fresh episodes
+    evaluation: Evaluation  # of `policy`, on fresh episodes of the training environment
     steps: int
     seconds: float  # from the call to the score
     steps_per_second: float  # while training, once the update has been compiled
     stopped_by: StopReason
     kept_init: bool  # whether training failed to beat `init`, which is then `policy`
     path: Path | None
+    validation_score: float | None = None  # of `policy`, on the episodes that chose it
 
     @property
     def score(self) -> float:
@@ -59,6 +63,10 @@ class Plan:
     source: EnvSource
     facts: EnvFacts
     start: Checkpoint
+
+    @cached_property
+    def validation_facts(self) -> EnvFacts | None:
+        return self.source.validation.probe() if self.source.validation else None
 
     @property
     def most_at_once(self) -> int | None:
@@ -77,26 +85,29 @@ class Plan:
             )
         spec, facts = self.start.policy.spec, self.facts
         spec.check_fits(facts.observation_space, facts.action_space)
+        if other := self.validation_facts:
+            try:
+                spec.check_fits(other.observation_space, other.action_space)
+            except InputError as misfit:
+                raise InputError(f"with the validation arguments, {misfit}") from None
         return self.algorithm.parallelism(spec, facts, self.settings)
 
 
 def execute(
-    plan: Plan, backend: Backend, folder: RunFolder | None, progress: Progress, started: float
+    plan: Plan,
+    backend: Backend,
+    folder: RunFolder | None,
+    progress: Progress,
+    started: float,
+    callbacks: Sequence[Callback] = (),
 ) -> Run:
     settings, (start, held, state) = plan.settings, plan.start
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts()) if folder else Interrupts()
-        view = None
-        if progress is True:
-            title = f"{plan.algo} on {plan.source.label}, seed {settings.seed}"
-            status = TrainingStatus(settings.steps, settings.time_limit)
-            view = stack.enter_context(progress_view(title, status))
-        workers = min(settings.workers or backend.cores(), plan.check())
-        spec = start.spec if start.spec.masked else plan.facts.masking(start.spec)
-        collector = Collector(plan.source, spec, plan.facts, workers, backend)
-        stack.enter_context(collector)
+        watch = _watcher(plan, folder, stack) if progress is True else None
+        collector, held_out = _collectors(plan, backend, stack)
         first, to_beat = start.parameters, held.parameters if held else None
-        training = Training(plan.algorithm, collector, settings, first, to_beat, started)
+        training = Training(plan.algorithm, collector, settings, first, to_beat, started, held_out)
         if state is not None:
             training.restore(state)
 
@@ -108,23 +119,41 @@ def execute(
                 latest, best = training.trainer.parameters, training.best.held
                 folder.save(Checkpoint(policy(latest), best and policy(best), training.state()))
 
+        def call_back(record: Record) -> None:
+            try:
+                if any_stops(callbacks, Event(training.steps, record, policy(training.kept))):
+                    training.stopped_by = training.stopped_by or "callback"
+            except Exception:
+                save()
+                raise
+
         listeners = [progress] if callable(progress) else []
+        listeners += [call_back] if callbacks else []
         if folder is not None:
             folder.open_metrics(training.steps)
             listeners.insert(0, folder.log)
-        _drive(training, listeners, view, save, interrupts)
-        kept = training.finish()
+        _drive(training, listeners, watch, save, interrupts)
+        training.finish()
         save()
-        evaluation = collector.evaluate(kept, scoring_seeds(SCORING_SEED, settings.eval_episodes))
+        kept, evaluation = _scored(policy(training.kept), training, collector, settings)
+        validated = training.best.validation_returns
+        validation_score = fmean(validated) if validated else None
         if folder is not None:
-            scores: State = {"score": evaluation.mean, "returns": evaluation.returns}
-            write_result(
-                folder.path, scores | {"steps": training.steps, "stopped_by": training.stopped_by}
-            )
+            folder.save_policy(kept)
+            result = {
+                "score": evaluation.mean,
+                "returns": evaluation.returns,
+                "info": evaluation.info,
+                "validation_score": validation_score,
+                "sampled": kept.spec.sampled,
+                "steps": training.steps,
+                "stopped_by": training.stopped_by,
+            }
+            write_result(folder.path, result)
 
     assert training.stopped_by is not None
     return Run(
-        policy(kept),
+        kept,
         evaluation,
         training.steps,
         time.perf_counter() - started,
@@ -132,31 +161,67 @@ def execute(
         training.stopped_by,
         training.best.source == "init",
         folder.path if folder else None,
+        validation_score,
     )
+
+
+def _watcher(plan: Plan, folder: RunFolder | None, stack: ExitStack) -> Watcher:
+    rows = read_metrics(folder.path) if folder else []
+    earlier = [row for row in rows if row["steps"] <= plan.start.steps]
+    status = TrainingStatus(plan.settings.steps, plan.settings.time_limit, earlier)
+    title = f"{plan.algo} on {plan.source.label}, seed {plan.settings.seed}"
+    return Watcher(stack.enter_context(progress_view(title, status)), plan.algo, plan.facts)
+
+
+def _collectors(
+    plan: Plan, backend: Backend, stack: ExitStack
+) -> tuple[Collector, Collector | None]:
+    """Those of the training environment and of the validation environment, if there is one."""
+    source, settings, spec = plan.source, plan.settings, plan.start.policy.spec
+    spec = spec if spec.masked else plan.facts.masking(spec)
+    workers = min(settings.workers or backend.cores(), plan.check())
+    collector = stack.enter_context(Collector(source, spec, plan.facts, workers, backend))
+    if source.validation is None or plan.validation_facts is None:
+        return collector, None
+    # On this machine, as the training's workers may hold all of a cluster's cores.
+    workers = min(workers, LOCAL.cores(), settings.eval_episodes)
+    held_out = Collector(source.validation, spec, plan.validation_facts, workers)
+    return collector, stack.enter_context(held_out)
+
+
+def _scored(
+    policy: Policy, training: Training, collector: Collector, settings: TrainSettings
+) -> tuple[Policy, Evaluation]:
+    """The policy in its better way of acting, and the episodes that give the run's score."""
+    parameters, seeds = policy.parameters, scoring_seeds(SCORING_SEED, settings.eval_episodes)
+    evaluation = collector.evaluate(parameters, seeds)
+    spec = collector.spec
+    if training.prefers_sampling(evaluation.mean):
+        spec = replace(spec, sampled=True)
+        evaluation = collector.evaluate(parameters, seeds, stochastic=True)
+    return Policy(spec, parameters, policy.origin), evaluation
 
 
 def _drive(
     training: Training,
     listeners: list[Callable[[Record], None]],
-    view: Callable[[Record], None] | None,
+    watch: Watcher | None,
     save: Callable[[], None],
     interrupts: Interrupts,
 ) -> None:
-    save_at = view_at = 0.0
+    save_at = 0.0
     while training.stopped_by is None:
         if interrupts.pending:
             save()
             raise KeyboardInterrupt
         is_row = training.step()
-        now = time.perf_counter()
-        if view is not None and (is_row or now >= view_at):
-            view(training.record())
-            view_at = now + _SECONDS_BETWEEN_VIEWS
+        if watch is not None:
+            watch(training, is_row)
         if is_row and listeners:
             record = training.record()
             for listen in listeners:
                 listen(record)
-        if now >= save_at:
+        if (now := time.perf_counter()) >= save_at:
             save()
             cost = time.perf_counter() - now
             save_at = now + max(_SECONDS_BETWEEN_SAVES, cost / _SHARE_SPENT_SAVING)

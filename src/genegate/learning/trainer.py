@@ -1,21 +1,28 @@
 """What the training loop steps."""
 
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from genegate.collect.collector import Collector
+from genegate.collect.episodes import Episode
 from genegate.collect.rollout import Rollout
+from genegate.envs.vector import EpisodeEnd
 from genegate.learning.learner import Learner, Metrics, RolloutSettings
 from genegate.learning.rare_losses import RareLosses
 from genegate.networks.spec import Parameters
 from genegate.state import Stateful, keys
 
+Ended = Episode | EpisodeEnd
+
 
 class Played(NamedTuple):
     steps: int
-    scores: list[float]  # of the episodes that ended
+    episodes: Sequence[Ended]
+    seconds: float  # of playing, without learning
 
 
 class Trainer(Stateful, ABC):
@@ -49,11 +56,11 @@ class RolloutTrainer(Trainer):
         return self._learner.parameters
 
     def iterate(self, steps: int) -> Played:
-        rollout = self._collector.collect(
-            self._acting(), self._settings.horizon, self._learner.exploration
-        )
+        acting, began = self._acting(), time.perf_counter()
+        rollout = self._collector.collect(acting, self._settings.horizon, self._learner.exploration)
+        played = Played(rollout.rewards.size, rollout.ends, time.perf_counter() - began)
         self._learn(rollout, steps / self._settings.steps)
-        return Played(rollout.rewards.size, [end.score for end in rollout.ends])
+        return played
 
     def metrics(self) -> Metrics:
         return self._learner.metrics()

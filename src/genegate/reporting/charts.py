@@ -15,6 +15,16 @@ _MOST_POINTS = 200
 _LETTER = 7.2  # a generous width, for laying out the legend
 
 
+class Size(NamedTuple):
+    """Of a chart, whose text stays as large."""
+
+    width: int
+    bottom: int  # of its plot
+
+
+USUAL, WIDE, NARROW = Size(_WIDTH, _BOTTOM), Size(880, 300), Size(330, 235)
+
+
 class Line(NamedTuple):
     name: str  # empty for none in the legend
     x: np.ndarray
@@ -25,13 +35,23 @@ class Line(NamedTuple):
 
 
 class _Axis:
-    def __init__(self, values: np.ndarray, start: float, end: float, log: bool) -> None:
+    def __init__(
+        self, values: np.ndarray, start: float, end: float, log: bool, rounded: bool = False
+    ) -> None:
+        """If `rounded`, it begins and ends at a tick."""
         self._log, self._start, self._end = log, start, end
         values = self._scaled(values)
         values = values[np.isfinite(values)]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
         margin = 0 if high - low > 1e-9 * abs(high) else abs(high) / 10 or 1
         self._low, self._high = low - margin, high + margin
+        rough = (self._high - self._low) / min(8, abs(end - start) / (32 if rounded else 55))
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(n * power for n in (1, 2, 5, 10) if n * power >= rough)
+        self._step = step = max(step, 1) if log else step
+        if rounded:
+            self._low = step * math.floor(self._low / step)
+            self._high = step * math.ceil(self._high / step)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -45,11 +65,8 @@ class _Axis:
         return self._place(self._scaled(values))
 
     def ticks(self) -> Iterator[tuple[float, str]]:
-        rough = (self._high - self._low) / 6
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = next(n * power for n in (1, 2, 5, 10) if n * power >= rough)
-        step = max(step, 1) if self._log else step
-        values = step * np.arange(math.ceil(self._low / step), math.floor(self._high / step) + 1)
+        first, last = (round(end / self._step, 6) for end in (self._low, self._high))
+        values = self._step * np.arange(math.ceil(first), math.floor(last) + 1)
         for value, place in zip(values, self._place(values), strict=True):
             yield place, _short(10**value if self._log else value + 0.0)
 
@@ -65,12 +82,17 @@ def _text(x: float, y: float, words: str, anchor: str = "start", extra: str = ""
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}"{extra}>{escape(words)}</text>'
 
 
-def svg(title: str, height: float, parts: Sequence[str]) -> str:
+def _cut(words: str, width: float) -> str:
+    most = int(width / _LETTER)
+    return words if len(words) <= most else f"{words[: most - 1]}…"
+
+
+def svg(title: str, height: float, parts: Sequence[str], width: int = _WIDTH) -> str:
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height:.0f}" role="img" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height:.0f}" role="img" '
         f'aria-label="{escape(title)}" font-family="system-ui, sans-serif" font-size="12" '
         f'fill="#333"><rect width="100%" height="100%" fill="#fff"/>'
-        + _text(4, 15, title, extra=' font-weight="600"')
+        + _text(4, 15, _cut(title, width), extra=' font-weight="600"')
         + "".join(parts)
         + "</svg>"
     )
@@ -88,7 +110,9 @@ def side_by_side(charts: Sequence[str]) -> str:
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{"".join(cells)}</svg>\n'
 
 
-def line_chart(title: str, x_label: str, lines: Sequence[Line], may_be_log: bool = False) -> str:
+def line_chart(
+    title: str, x_label: str, lines: Sequence[Line], may_be_log: bool = False, size: Size = USUAL
+) -> str:
     """With `may_be_log`, positive values that span a hundredfold get a logarithmic axis."""
     heights = np.concatenate([[], *(y for line in lines for y in (line.y, *(line.band or ())))])
     heights = heights[np.isfinite(heights)]
@@ -99,23 +123,27 @@ def line_chart(title: str, x_label: str, lines: Sequence[Line], may_be_log: bool
         and heights.min() >= 0
         and heights.max() > 100 * positive.min()
     )
-    across = _Axis(np.concatenate([[0], *(line.x for line in lines)]), _LEFT, _RIGHT, False)
-    up = _Axis(heights, _BOTTOM, _TOP, log)
-    parts = [_text((_LEFT + _RIGHT) / 2, _BOTTOM + 33, x_label, "middle")]
+    right, bottom = size.width - (_WIDTH - _RIGHT), size.bottom
+    across = _Axis(np.concatenate([[0], *(line.x for line in lines)]), _LEFT, right, False)
+    up = _Axis(heights, bottom, _TOP, log, rounded=True)
+    parts = [_text((_LEFT + right) / 2, bottom + 35, x_label, "middle")]
     for place, label in up.ticks():
-        parts.append(f'<path d="M{_LEFT} {place:.1f}H{_RIGHT}" stroke="#e5e5e5"/>')
+        parts.append(f'<path d="M{_LEFT} {place:.1f}H{right}" stroke="#e5e5e5"/>')
         parts.append(_text(_LEFT - 5, place + 4, label, "end"))
-    parts += [_text(place, _BOTTOM + 17, label, "middle") for place, label in across.ticks()]
+    parts.append(f'<path d="M{_LEFT} {bottom}H{right}" stroke="#888"/>')
+    for place, label in across.ticks():
+        parts.append(f'<path d="M{place:.1f} {bottom}v5" stroke="#888"/>')
+        parts.append(_text(place, bottom + 18, label, "middle"))
     parts += [shape for line in lines for shape in _shapes(line, across, up)]
-    left, top = 4.0, _BOTTOM + 52
+    left, top = 4.0, bottom + (54 if any(line.name for line in lines) else 35)
     for line in (line for line in lines if line.name):
-        name = line.name if len(line.name) <= 58 else f"{line.name[:57]}…"
+        name = _cut(line.name, size.width)
         width = 28 + _LETTER * len(name)
-        left, top = (4, top + 17) if left > 4 and left + width > _WIDTH else (left, top)
+        left, top = (4, top + 17) if left > 4 and left + width > size.width else (left, top)
         mark = f'<circle cx="{left + 5:.0f}" cy="{top - 4}" r="5" fill="{_colour(line)}"/>'
         parts += [mark, _text(left + 14, top, name)]
         left += width
-    return svg(title, top + 8, parts)
+    return svg(title, top + 8, parts, size.width)
 
 
 def _colour(line: Line) -> str:

@@ -4,37 +4,68 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from genegate.reporting.charts import Line, gene_picture, line_chart
+from genegate.reporting.charts import USUAL, Line, Size, gene_picture, line_chart
 from genegate.reporting.groups import Task
 from genegate.runs.records import RunRecord
+from genegate.training.recent import OWN_METRIC, own_metrics
 
 _POINTS = 120
 
 
-def banded(name: str, colour: int, runs: Sequence[RunRecord], against: str) -> Line:
-    """The median of the runs' curves, within their lowest and highest."""
+def banded(
+    name: str, colour: int, runs: Sequence[RunRecord], against: str, column: str | None = None
+) -> Line:
+    """The median of the runs' curves, within their lowest and highest.
+
+    Runs are lined up by their steps, and drawn against time at the median time of each step.
+    Lined up by time, one that was slow to start would hold the band at its first score.
+    """
     curves = []
     for run in runs:
-        x, y = run.columns[against], run.columns["score"]
+        y = run.curve if column is None else run.column(column)
         if (known := np.isfinite(y)).any():
             # A whole run keeps its last score, or the slow runs alone would decide the end.
             whole = run.state == "finished" and not run.stopped_early
-            curves.append((x[known], y[known], None if whole else np.nan))
+            steps, x = run.columns[run.unit][known], run.columns[against][known]
+            curves.append((steps, x, y[known], None if whole else np.nan))
     if not curves:
         return Line(name, np.empty(0), np.empty(0), colour)
-    ends = np.median([x[[0, -1]] for x, _, _ in curves], axis=0)
+    ends = np.median([steps[[0, -1]] for steps, *_ in curves], axis=0)
     grid = np.unique(np.linspace(ends[0], ends[1], _POINTS))
-    values = [np.interp(grid, x, y, right=after) for x, y, after in curves]
+    values = [np.interp(grid, steps, y, right=after) for steps, _, y, after in curves]
+    if against != runs[0].unit:
+        times = [np.interp(grid, steps, x, right=after) for steps, x, _, after in curves]
+        grid = np.maximum.accumulate(np.nanmedian(times, axis=0))
     band = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     return Line(name, grid, np.nanmedian(values, axis=0), colour, band)
 
 
-def learning_curve(task: Task, against: str, title: str | None = None) -> str:
-    search = task.sign < 0
-    lines = [banded(entry.name, i, entry.runs, against) for i, entry in enumerate(task.entries)]
+def _lines(task: Task, against: str, column: str | None = None) -> list[Line]:
+    return [banded(e.name, i, e.runs, against, column) for i, e in enumerate(task.entries)]
+
+
+def learning_curve(task: Task, against: str, title: str | None = None, size: Size = USUAL) -> str:
+    """Of what the runs are judged by."""
+    search, metric = task.runs[0].is_search, task.runs[0].criterion.metric
     label = "seconds in the function" if search and against == "seconds" else against
-    title = title or f"{'Lowest value' if search else 'Training score'}, by {against}"
-    return line_chart(title, label, lines, may_be_log=search)
+    subject = "Lowest value" if search else f"Training {metric or 'score'}"
+    return line_chart(
+        title or f"{subject}, by {against}", label, _lines(task, against), search, size
+    )
+
+
+def other_curves(task: Task) -> list[str]:
+    """Of the score, the validation score and the user's own metrics, less the judged one."""
+    columns = [name for run in task.runs for name in run.columns]
+    titles = {"score": "Training score", "validation_score": "Validation score"}
+    titles |= {OWN_METRIC + name: f"Training {name}" for name in own_metrics(columns)}
+    metric = task.runs[0].criterion.metric
+    titles.pop("score" if metric is None else OWN_METRIC + metric, None)
+    return [
+        line_chart(title, "steps", _lines(task, "steps", column))
+        for column, title in titles.items()
+        if column in columns
+    ]
 
 
 def run_figures(run: RunRecord) -> list[str]:

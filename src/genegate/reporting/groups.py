@@ -38,7 +38,8 @@ class Task:
     @property
     def sign(self) -> int:
         """What makes a higher score the better one."""
-        return -1 if self.runs[0].is_search else 1
+        run = self.runs[0]
+        return -1 if run.is_search or run.criterion.lower_is_better else 1
 
 
 def differing(methods: Sequence[dict[str, Any]]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,9 +13,18 @@ from rich.table import Table
 from rich.text import Text
 
 from genegate.output import forgiving
+from genegate.reporting.sparkline import Curve
 from genegate.runs.metrics import Record
+from genegate.training.recent import OWN_METRIC, own_metrics
 
 _SECONDS_BETWEEN_LINES = 5.0
+_MOST_OWN_METRICS = 4
+_CURVE_WIDTH, _CURVE_HEIGHT = 40, 3
+_PHASES = {
+    "elite": "learning",
+    "ga+elite": "learning, and trying other gates",
+    "evolution": "evolving a new output layer",
+}
 
 
 def clock(seconds: float) -> str:
@@ -30,6 +39,11 @@ def number(value: Any) -> str:
     return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def printable(text: str) -> str:
+    """With no control code for a terminal to obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 class Status(ABC):
     """What a job's records say, in phrases. A record counts `unit`s, out of `total`."""
 
@@ -38,6 +52,10 @@ class Status(ABC):
     def __init__(self, total: int, time_limit: float | None) -> None:
         self._total = total
         self._time_limit = time_limit
+        self.curve = Curve()
+
+    def observe(self, record: Any) -> None:  # noqa: B027
+        """Called with every record, of which only some are shown."""
 
     def fraction(self, record: Any) -> float:
         by_time = record["seconds"] / self._time_limit if self._time_limit else 0
@@ -58,18 +76,28 @@ class Status(ABC):
 class TrainingStatus(Status):
     unit = "steps"
 
+    def __init__(self, total: int, time_limit: float | None, earlier: Iterable[Any] = ()) -> None:
+        super().__init__(total, time_limit)
+        for record in earlier:
+            self.observe(record)
+
+    def observe(self, record: Any) -> None:
+        self.curve.add(record["steps"], record["score"])
+
     def learning(self, record: Any) -> list[str]:
-        phrases = [f"score {number(record['score'])}"]
+        phrases = [f"score {number(record['score'])} (best {number(self.curve.highest)})"]
+        if record["score"] is None:
+            phrases = ["no episode has ended yet"]
+        if (validated := record.get("best_validation_score")) is not None:
+            phrases.append(f"best validation score {number(validated)}")
+        if record.get("evolved_score") is not None:
+            phrases.append(f"evolved policy scores {number(record['evolved_score'])}")
+        for name in own_metrics(record)[:_MOST_OWN_METRICS]:
+            phrases.append(f"{name} {number(record[OWN_METRIC + name])}")
+        if record.get("phase"):
+            phrases.append(_PHASES[record["phase"]])
         if "generation" in record:
             phrases.append(f"generation {record['generation']:,}")
-        if record.get("phase"):
-            phrases.append(f"{record['phase']} phase")
-        if "elite_changes" in record:
-            phrases.append(f"elite changes {record['elite_changes']}")
-        if record.get("evolved_score") is not None:
-            phrases.append(f"evolved policy {number(record['evolved_score'])}")
-        if "sigma" in record:
-            phrases.append(f"sigma {record['sigma']:.2g}")
         return phrases
 
 
@@ -100,12 +128,19 @@ class ComparisonStatus(Status):
 
 @contextmanager
 def progress_view(title: str, status: Status) -> Iterator[Callable[[Record], None]]:
-    """Yield a function that shows a record."""
+    """Yield a function that shows a record. A `note` in one is printed as a line of its own."""
     stream = sys.stderr and forgiving(sys.stderr)  # there is none under pythonw
     # In a notebook, rich's live view would need ipywidgets, and show nothing without.
     console = Console(file=stream, stderr=True, highlight=False, force_jupyter=False)
     live = console.is_terminal and not console.is_dumb_terminal and console.file.isatty()
-    with (_live_view if live else _plain_lines)(console, title, status) as show:
+    with (_live_view if live else _plain_lines)(console, printable(title), status) as view:
+
+        def show(record: Record) -> None:
+            status.observe(record)
+            view(record)
+            if note := record.get("note"):
+                console.print(Text(str(note)), soft_wrap=not live)
+
         yield show
 
 
@@ -114,21 +149,56 @@ def _live_view(console: Console, title: str, status: Status) -> Iterator[Callabl
     latest: Record = {}
 
     def render() -> Group:
-        record, heading = latest, Text(title, style="bold")
+        record, heading, width = latest, Text(title, style="bold"), console.width
         if not record:
             return Group(heading, Text("starting", style="dim"))
         fraction = status.fraction(record)
         bar = Table.grid(padding=(0, 2))
-        pace = Text("  ".join([f"{fraction:4.0%}", *status.pace(record)]))
-        bar.add_row(ProgressBar(1, fraction, width=24), pace)
-        return Group(heading, bar, Text("  ".join(status.learning(record)), style="cyan"))
+        bar.add_row(ProgressBar(1, fraction, width=_curve_width(console)), f"{fraction:.0%}")
+        pace = Text(_folded(status.pace(record), width))
+        learning = Text(_folded(status.learning(record), width), style="cyan")
+        return Group(heading, bar, pace, *_curve_lines(status.curve, console), learning)
 
     def show(record: Record) -> None:
         nonlocal latest
         latest = record
 
-    with Live(console=console, get_renderable=render, refresh_per_second=4):
+    # What the user's code prints goes above the view, unless it is meant for a file or a pipe.
+    shares_terminal = sys.stdout is not None and sys.stdout.isatty()
+    with Live(
+        console=console,
+        get_renderable=render,
+        refresh_per_second=4,
+        redirect_stdout=shares_terminal,
+    ):
         yield show
+
+
+def _curve_width(console: Console) -> int:
+    return max(4, min(_CURVE_WIDTH, console.width - 12))  # the rest is for labels
+
+
+def _curve_lines(curve: Curve, console: Console) -> list[Text]:
+    drawn = curve.drawn(_curve_width(console), _CURVE_HEIGHT)
+    if drawn is None or console.options.ascii_only:
+        return []
+    lines, high, low = drawn
+    labels = [number(high), *[""] * (_CURVE_HEIGHT - 2), number(low)]
+    return [
+        Text.assemble((line, "cyan"), (f"  {label}", "dim"))
+        for line, label in zip(lines, labels, strict=True)
+    ]
+
+
+def _folded(phrases: list[str], width: int) -> str:
+    """In lines that break only between phrases."""
+    lines: list[str] = []
+    for phrase in map(printable, phrases):
+        if lines and len(joined := f"{lines[-1]} | {phrase}") <= width:
+            lines[-1] = joined
+        else:
+            lines.append(phrase)
+    return "\n".join(lines)
 
 
 @contextmanager
@@ -140,7 +210,7 @@ def _plain_lines(
 
     def print_line(record: Record) -> None:
         phrases = [f"{status.fraction(record):4.0%}", *status.pace(record)]
-        console.out(" | ".join(phrases + status.learning(record)))
+        console.out(printable(" | ".join(phrases + status.learning(record))))
 
     def show(record: Any) -> None:
         nonlocal due, unshown

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from rich import box
@@ -12,9 +13,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from genegate.reporting.groups import Task
-from genegate.reporting.progress import number
+from genegate.reporting.progress import number, printable
 from genegate.reporting.verdict import Pair, Standing, Verdict
+from genegate.runs.records import RunRecord
 from genegate.runs.spreadsheet import inert
+from genegate.training.recent import OWN_METRIC
 
 
 class Table(NamedTuple):
@@ -24,12 +27,37 @@ class Table(NamedTuple):
 
 def tables_of(verdict: Verdict, unit: str = "steps") -> list[Table]:
     goal = number(verdict.target)
-    header = ["Entry", "IQM", "95% interval", "Runs", f"{unit.title()} to {goal}", "Seconds"]
+    iqm = "IQM" if verdict.metric is None else f"IQM of {verdict.metric}"
+    header = ["Entry", iqm, "95% interval", "Runs", f"{unit.title()} to {goal}", "Seconds"]
     tables = [
         Table(header, [_standing_row(standing) for standing in verdict.standings]),
         Table(["Pair", "Chance", "p", "Difference"], [_pair_row(pair) for pair in verdict.pairs]),
     ]
     return [table for table in tables if table.rows]
+
+
+def finals_table(task: Task) -> list[Table]:
+    """Each entry's mean, over its finished runs, of the score and the user's own metrics."""
+    finals = [[_finals(run) for run in entry.scored] for entry in task.entries]
+    names = dict.fromkeys(name for runs in finals for run in runs for name in run)
+
+    def mean(runs: list[dict[str, float]], name: str) -> str:
+        values = [run[name] for run in runs if name in run]
+        return number(fmean(values) if values else None)
+
+    rows = [[n.removeprefix(OWN_METRIC), *(mean(runs, n) for runs in finals)] for n in names]
+    header = ["Mean of the runs", *(entry.name for entry in task.entries)]
+    return [Table(header, rows)] if len(rows) > 1 else []
+
+
+def _finals(run: RunRecord) -> dict[str, float]:
+    validated = run.result.get("validation_score")
+    chosen = {} if validated is None else {"score on the validation episodes": validated}
+    return {"score": run.result["score"], **chosen, **_own_columns(run)}
+
+
+def _own_columns(run: RunRecord) -> dict[str, float]:
+    return {OWN_METRIC + name: mean for name, mean in run.own_metrics.items()}
 
 
 def _standing_row(standing: Standing) -> list[str]:
@@ -76,7 +104,7 @@ def as_text(sections: Iterable[tuple[str, Sequence[Table]]]) -> str:
 
 def _plain(text: str) -> Text:
     """Neither markup nor a terminal's control codes."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+    return Text(printable(text))
 
 
 def verdict_rows(verdicts: Sequence[Verdict]) -> list[dict[str, Any]]:
@@ -105,6 +133,7 @@ def run_rows(tasks: Sequence[Task]) -> list[dict[str, Any]]:
             "seconds": next(iter(run.columns["seconds"][-1:]), None),
             "failure": run.result.get("failure"),
         }
+        | _own_columns(run)
         for task in tasks
         for entry in task.entries
         for run in entry.runs
@@ -113,5 +142,7 @@ def run_rows(tasks: Sequence[Task]) -> list[dict[str, Any]]:
 
 def as_csv(rows: Sequence[dict[str, Any]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([*rows[:1], *(map(inert, row.values()) for row in rows)])
+    names = [*dict.fromkeys(name for row in rows for name in row)]
+    cells = [[inert(row.get(name)) for name in names] for row in rows]
+    csv.writer(text).writerows([names, *cells] if rows else [])
     return text.getvalue().encode()

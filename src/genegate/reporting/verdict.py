@@ -2,9 +2,10 @@
 
 import math
 import statistics as basic
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from genegate.reporting import statistics
 from genegate.reporting.groups import Entry, Task
 
 ALL_TASKS = "All tasks"
+NOTHING_TO_COMPARE = "Fewer than two entries have runs that ended: nothing to compare."
 _NOTABLE_OVERSHOOT = 1.05
 _DEFAULT_TARGET = 0.9  # of the way from the first training score to the best entry's last
 
@@ -49,6 +51,8 @@ class Verdict:
     target: float | None
     standings: list[Standing]  # best first
     pairs: list[Pair]
+    metric: str | None = None  # the user's own, if every figure is of that and not of the score
+    lower_is_better: bool = False
 
 
 def verdicts_of(tasks: Sequence[Task], target: float | None = None) -> list[Verdict]:
@@ -68,7 +72,7 @@ def rank(scores: Sequence[dict[str, list[float]]]) -> tuple[str | None, str, lis
     """The winner, a sentence and every pair, from each task's scores, of which higher is better."""
     names = list(scores[0])
     if len(names) < 2:
-        return None, "Fewer than two entries have runs that ended: nothing to compare.", []
+        return None, NOTHING_TO_COMPARE, []
     pairs = [_pair(scores, *two) for two in combinations(names, 2)]
     losers = [pair.second for pair in pairs if pair.clear]
     unbeaten = [name for name in names if name not in losers]
@@ -92,7 +96,8 @@ def _verdict(
         winner, summary, pairs = None, f"No verdict: {obstacle}.", list[Pair]()
     else:
         winner, summary, pairs = rank([_scores(task) for task in tasks])
-    return Verdict(name, winner, " ".join([summary, *_remarks(tasks)]), target, standings, pairs)
+    summary = " ".join([summary, *_remarks(tasks)])
+    return Verdict(name, winner, summary, target, standings, pairs, *tasks[0].runs[0].criterion)
 
 
 def _obstacle(tasks: Sequence[Task]) -> str | None:
@@ -105,15 +110,36 @@ def _obstacle(tasks: Sequence[Task]) -> str | None:
                 return f"{entry.name} has no finished run on {task.name}"
         if len(set(map(_terms, task.entries))) > 1:
             return "the budgets or the scoring episodes differ"
-        stopped = [e.name for e in task.entries if any(run.stopped_early for run in e.scored)]
+        # Patience is a part of the method: such a run had the whole budget, and gave it up.
+        stopped = _stopped_early(task.entries, lambda reason: reason != "patience")
         if stopped and len(task.entries) > 1:
-            return f"a target or a time limit stopped runs of {' and '.join(stopped)} early"
+            called = _stopped_early(task.entries, lambda reason: reason == "callback")
+            cause = "a callback" if called else "a target or a time limit"
+            return f"{cause} stopped runs of {called or stopped} early"
     return None
+
+
+def _stopped_early(entries: Sequence[Entry], counts: Callable[[Any], bool]) -> str:
+    """The names of the entries that have a run which stopped early for a reason that `counts`."""
+    names = (
+        entry.name
+        for entry in entries
+        for run in entry.scored
+        if run.stopped_early and counts(run.result.get("stopped_by"))
+    )
+    return " and ".join(dict.fromkeys(names))
 
 
 def _remarks(tasks: Sequence[Task]) -> Iterator[str]:
     entries = [entry for task in tasks for entry in task.entries]
     runs = [run for entry in entries for run in entry.runs]
+    metric, lower_is_better = runs[0].criterion
+    if metric is not None:
+        yield f"Judged by {metric}, of which {'lower' if lower_is_better else 'higher'} is better."
+    if impatient := _stopped_early(entries, lambda reason: reason == "patience"):
+        yield f"Patience stopped runs of {impatient} short of the budget; they count as they ended."
+    if any("validation_env_args" in run.config for run in runs):
+        yield "These figures are from the training environment, not the validation one."
     if failed := sum(map(failed_seeds, entries)):
         yield f"Ranked last: {failed} of {len(runs)} runs, which failed."
     if unfinished := sum(run.state == "unfinished" for run in runs):
@@ -140,7 +166,7 @@ def failed_seeds(entry: Entry) -> int:
 
 def _merits(entry: Entry, sign: int) -> list[float]:
     """A number for each seed that ended, of which higher is better. A failure is the lowest."""
-    return [sign * run.result["score"] for run in entry.scored] + [-math.inf] * failed_seeds(entry)
+    return [sign * run.outcome for run in entry.scored] + [-math.inf] * failed_seeds(entry)
 
 
 def _scores(task: Task) -> dict[str, list[float]]:
@@ -161,11 +187,11 @@ def _chance(pair: Pair, name: str) -> float:
 
 
 def _standing(entry: Entry, sign: int, target: float | None) -> Standing:
-    scores = [run.result["score"] for run in entry.scored]
+    scores = [run.outcome for run in entry.scored]
     arrivals = []
     for run in entry.scored if target is not None else ():
         columns = run.columns
-        for row in np.flatnonzero(sign * (columns["score"] - target) >= 0)[:1]:
+        for row in np.flatnonzero(sign * (run.curve - target) >= 0)[:1]:
             arrivals.append((float(columns[run.unit][row]), float(columns["seconds"][row])))
     failed = failed_seeds(entry)
     never = [math.inf] * (len(scores) + failed - len(arrivals))
@@ -187,7 +213,7 @@ def _standing(entry: Entry, sign: int, target: float | None) -> Standing:
 def _default_target(task: Task) -> float | None:
     ends = []
     for entry in task.entries:
-        curves = [task.sign * run.columns["score"] for run in entry.scored]
+        curves = [task.sign * run.curve for run in entry.scored]
         if known := [
             curve[np.isfinite(curve)][[0, -1]] for curve in curves if np.isfinite(curve).any()
         ]:

@@ -63,6 +63,13 @@ def read_config(folder: Path) -> dict[str, Any] | None:
     return config
 
 
+def read_versions(folder: Path) -> dict[str, Any]:
+    """Those of Python and of the libraries, when the run last started."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(tomllib.loads((folder / CONFIG_FILE).read_text("utf-8-sig"))["versions"])
+    return {}
+
+
 def is_a_runs_config(path: Path) -> bool:
     """Whether this valid TOML file was written by a run, and not by the user."""
     in_a_run = path.name == CONFIG_FILE and any(

@@ -119,8 +119,11 @@ class RunFolder:
         with writing_to(self.path):
             self._metrics.sync()  # first, so that no checkpoint is ahead of its rows
             self._write_checkpoint(checkpoint)
-            kept = checkpoint.held or checkpoint.policy
-            write_atomically(self.path / POLICY_FILE, policy_bytes(kept))
+        self.save_policy(checkpoint.held or checkpoint.policy)
+
+    def save_policy(self, policy: Policy) -> None:
+        with writing_to(self.path):
+            write_atomically(self.path / POLICY_FILE, policy_bytes(policy))
 
     def close(self) -> None:
         with writing_to(self.path):

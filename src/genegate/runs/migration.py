@@ -19,9 +19,12 @@ def from_format_1(
     trainer, judge = loop["trainer"], loop["judge"]
     source = "init" if judge["kept_init"] else "learner"
     best = {"source": source, "protected": champion is not None, "seeds": [], "returns": []}
+    best["validation_returns"] = []
     training = {
         "steps": trainer["steps"],
-        "recent_scores": loop["recent"],
+        "recent": {"scores": loop["recent"], "infos": []},
+        "validator": {"validated_at": 0, "cost": 0, "score": 0.0, "record": 0.0, "stale": 0}
+        | {"sampling_helped": False},
         "best": best,
         "evaluator": judge,
         **{key: loop[key] for key in ("seconds", "episodes", "target_met")},

@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from genegate.errors import InputError
+from genegate.errors import InputError, unknown_name
 from genegate.runs import files
 from genegate.runs.checkpoints import NEWEST, PREVIOUS, read_if_whole
 from genegate.runs.folder import Checkpoint
 from genegate.runs.history import read_generations, read_metrics
+from genegate.training.recent import OWN_METRIC, means_of
 
 # Runs that differ only in these keys of `config.toml` used the same method.
 _NOT_METHOD = {"env", "env_args", "function", "task", "name", "seed", "workers", "preset"}
@@ -29,14 +31,33 @@ _SIGNS_OF_A_RUN = {
 }
 
 
+class Criterion(NamedTuple):
+    """What runs are judged by: one of the user's own metrics, or else the score."""
+
+    metric: str | None = None
+    lower_is_better: bool = False
+
+    @classmethod
+    def checked(cls, metric: str | None, lower_is_better: bool) -> "Criterion":
+        if not isinstance(metric, str | None):
+            raise InputError(f"metric is a name in the environment's info, not {metric!r}")
+        if lower_is_better and metric is None:
+            raise InputError("lower_is_better needs a metric, as training raises the score")
+        return cls(metric, bool(lower_is_better))
+
+
+BY_SCORE = Criterion()
+
+
 @dataclass
 class RunRecord:
     path: Path
     config: dict[str, Any]
     result: dict[str, Any]  # empty until it ends
+    criterion: Criterion = BY_SCORE
 
     @classmethod
-    def read(cls, path: Path) -> "RunRecord":
+    def read(cls, path: Path, criterion: Criterion = BY_SCORE) -> "RunRecord":
         result = {}
         try:
             with suppress(FileNotFoundError):
@@ -46,7 +67,7 @@ class RunRecord:
         if result.get("format", 0) > files.RESULT_FORMAT:
             raise InputError(f"{path} has format {result['format']}; upgrade genegate")
         # A run can fail before it has written its settings.
-        return cls(path, files.read_config(path) or result.get("config", {}), result)
+        return cls(path, files.read_config(path) or result.get("config", {}), result, criterion)
 
     @property
     def is_search(self) -> bool:
@@ -64,28 +85,58 @@ class RunRecord:
 
     @property
     def method(self) -> dict[str, Any]:
-        return {name: value for name, value in self.config.items() if name not in _NOT_METHOD}
+        unused = _NOT_METHOD | ({"hidden"} if self.config.get("policy") == "linear" else set())
+        return {name: value for name, value in self.config.items() if name not in unused}
 
     @property
     def score(self) -> float | None:
         return self.result.get("score")
 
     @property
+    def own_metrics(self) -> dict[str, float]:
+        """Their means over the episodes that gave its score."""
+        return means_of(self.result.get("info", {}))
+
+    @property
+    def outcome(self) -> float:
+        """What a finished run is judged by."""
+        if (metric := self.criterion.metric) is None:
+            return float(self.result["score"])
+        if metric not in self.own_metrics:
+            raise InputError(
+                f"{unknown_name('metric', metric, self.own_metrics)} "
+                f"(no scoring episode of {self.path} had it in its last info)"
+            )
+        return self.own_metrics[metric]
+
+    @property
+    def curve(self) -> np.ndarray:
+        """What it is judged by, in each row of its metrics."""
+        metric = self.criterion.metric
+        return self.column("score" if metric is None else OWN_METRIC + metric)
+
+    def column(self, name: str) -> np.ndarray:
+        return self.columns.get(name, np.full(len(self.columns["seconds"]), np.nan))
+
+    @property
     def state(self) -> str:
         return "failed" if "failure" in self.result else "finished" if self.result else "unfinished"
 
     @property
+    def budget(self) -> int:
+        return int(self.config.get("budget" if self.is_search else "steps", 0))
+
+    @property
     def stopped_early(self) -> bool:
-        """Whether a target or a time limit ended it before it had spent its budget."""
-        budget = self.config.get("budget" if self.is_search else "steps", 0)
-        return bool(self.result.get(self.unit, budget) < budget)
+        """Whether it ended before it had spent its budget."""
+        return bool(self.result.get(self.unit, self.budget) < self.budget)
 
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         """Its metrics that are numbers, with NaN for a blank."""
         rows = (read_generations if self.is_search else read_metrics)(self.path)
         columns = {}
-        for name in {self.unit, "seconds", "score"}.union(*rows):
+        for name in dict.fromkeys(chain((self.unit, "seconds", "score"), *rows)):
             with suppress(ValueError):  # text, such as the phase's name
                 columns[name] = np.array([row.get(name) for row in rows], float)
         return columns
@@ -99,12 +150,12 @@ class RunRecord:
         return gates["population"] if gates else None
 
 
-def runs_under(folder: Path) -> Iterator[RunRecord]:
+def runs_under(folder: Path, criterion: Criterion = BY_SCORE) -> Iterator[RunRecord]:
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}")
     for root, children, names in os.walk(folder):
         children[:] = sorted((c for c in children if c[0] != "."), key=lambda c: (len(c), c))
         if _SIGNS_OF_A_RUN & {*names}:
-            record = RunRecord.read(Path(root))
+            record = RunRecord.read(Path(root), criterion)
             if "algo" in record.config:
                 yield record

@@ -22,6 +22,10 @@ class Evaluator(Stateful):
         self._rng = stream(settings.seed, Stream.VALIDATION)
         self._checked_at = self._check_cost = 0  # in steps
 
+    @property
+    def _guards_init(self) -> bool:
+        return self._best.protected and self._best.validate is None
+
     def reached_target(self, latest: Parameters, steps: int, training_score: float | None) -> bool:
         """Check `latest` if a check is due, and say whether the best policy scores the target.
 
@@ -29,18 +33,18 @@ class Evaluator(Stateful):
         at the target. It takes two passes in a row, so that one lucky draw stops no run.
         """
         target = self._settings.target
-        if training_score is None or (target is None and not self._best.protected):
+        if training_score is None or (target is None and not self._guards_init):
             return False
         promising = target is not None and training_score >= target
         spacing = 1 if promising else _TRAINING_STEPS_FOR_EACH_CHECKED
         if steps - self._checked_at < spacing * self._check_cost:
             return False
         self._checked_at, self._check_cost = steps, 0
-        score = self._challenge(latest) if self._best.protected else self._score(latest)
+        score = self._challenge(latest) if self._guards_init else self._score(latest)
         return target is not None and score >= target and self._score(latest) >= target
 
     def finish(self, latest: Parameters, steps: int) -> None:
-        if self._best.protected and steps > self._checked_at:
+        if self._guards_init and steps > self._checked_at:
             self._checked_at = steps
             self._challenge(latest)
 
