@@ -7,12 +7,18 @@ from typing import Any, NamedTuple
 
 import genegate
 from genegate.algorithms.registry import DEFAULT_ALGORITHM
-from genegate.cli.options import compare_arguments, minimize_arguments, train_arguments
+from genegate.cli.options import (
+    compare_arguments,
+    minimize_arguments,
+    train_arguments,
+    with_env_kwargs,
+)
 from genegate.envs.arguments import parse_env_args
-from genegate.reporting.progress import clock, number
+from genegate.reporting.progress import clock, number, printable
 from genegate.runs.claims import reserved_folder
 from genegate.runs.escaping import shell_word, slug
 from genegate.runs.files import CONFIG_FILE, POLICY_FILE
+from genegate.training.recent import means_of
 
 
 class Result(NamedTuple):
@@ -31,10 +37,9 @@ def train(**options: Any) -> Result:
         return _run_result(genegate.train(**arguments, progress=True))
 
 
-def resume(run: str, env_arg: list[str] | None = None, **options: Any) -> Result:
-    options["env_kwargs"] = parse_env_args(env_arg or [])
+def resume(run: str, **options: Any) -> Result:
     with _resumable(run):
-        return _run_result(genegate.resume(run, **options, progress=True))
+        return _run_result(genegate.resume(run, **with_env_kwargs(options), progress=True))
 
 
 def export(policy: str, **files: Any) -> Result:
@@ -62,13 +67,23 @@ def _run_result(run: "genegate.Run") -> Result:
         "score": run.score,
         "stopped_by": run.stopped_by,
         "kept_init": run.kept_init,
+        "validation_score": run.validation_score,
+        "sampled": run.policy.spec.sampled,
+        "info": run.evaluation.info,
     }
     kept = "Training did not clearly beat the initial policy, so that is kept.\n" * run.kept_init
     early = {"target": ", and reached the target", "time_limit": ", and reached the time limit"}
+    early["patience"] = ", until validation no longer improved"
+    if (validated := run.validation_score) is not None:
+        kept += f"Kept the policy that validated best, at {number(validated)}.\n"
+    if run.policy.spec.sampled:
+        why = "" if run.policy.spec.atari_repeat else ", which did far better than the likeliest"
+        kept += f"The policy samples its actions{why}.\n"
+    where = "" if validated is None else " of the training environment"
     return Result(
         fields,
         f"Trained for {run.steps:,} steps in {clock(run.seconds)}{early.get(run.stopped_by, '')}.\n"
-        f"{kept}{_score_sentence(run.evaluation)}\n"
+        f"{kept}{_score_sentence(run.evaluation, where)}\n"
         f"Saved {run.path / POLICY_FILE}",
     )
 
@@ -80,6 +95,7 @@ def evaluate(env_arg: list[str] | None = None, **options: Any) -> Result:
         "std": result.std,
         "returns": result.returns,
         "lengths": result.lengths,
+        "info": result.info,
     }
     filmed = f"\nFilmed the first in {options['video']}" if "video" in options else ""
     return Result(fields, _score_sentence(result) + filmed)
@@ -125,10 +141,12 @@ def report(folders: list[str], **options: Any) -> Result:
     return Result({"report": str(page)}, f"Wrote {page}")
 
 
-def _score_sentence(result: "genegate.Evaluation") -> str:
+def _score_sentence(result: "genegate.Evaluation", where: str = "") -> str:
+    means = means_of(result.info).items()
+    own = "".join(f"\n  {printable(name)} {number(mean)}" for name, mean in means)
     if len(result.returns) == 1:
-        return f"Score {number(result.mean)} on 1 fresh episode."
+        return f"Score {number(result.mean)} on 1 fresh episode{where}.{own}"
     return (
-        f"Score {number(result.mean)} over {len(result.returns):,} fresh episodes "
-        f"(lowest {number(min(result.returns))}, highest {number(max(result.returns))})."
+        f"Score {number(result.mean)} over {len(result.returns):,} fresh episodes{where} "
+        f"(lowest {number(min(result.returns))}, highest {number(max(result.returns))}).{own}"
     )

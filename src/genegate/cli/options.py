@@ -19,6 +19,7 @@ Options = dict[str, Any]
 
 _TRAIN_KEYS: dict[str, type] = {"env": str, "algo": str, "preset": str, "init": str, "out": str}
 _TRAIN_TABLES: dict[str, type] = {"env_args": list, "env_kwargs": dict}
+_TRAIN_TABLES |= {"validation_env_args": list, "validation_env_kwargs": dict}
 _MINIMIZE_KEYS = {
     "algo": str,
     "out": str,
@@ -27,30 +28,39 @@ _MINIMIZE_KEYS = {
     "sigma": object,
     "bounds": object,
 }
-_FREE_TO_CHANGE = ("algos", "seeds", "target", "workers", "ray")
+_FREE_TO_CHANGE = ("algos", "seeds", "target", "workers", "ray", "metric", "lower_is_better")
 
 
 def train_arguments(flags: Options) -> Options:
     options = _with_config(flags, TRAIN, _TRAIN_KEYS | _TRAIN_TABLES)
     if "env" not in options:
         raise InputError("name an environment, as in: genegate train CartPole-v1")
-    typed = [*map(str, options.pop("env_args", [])), *options.pop("env_arg", [])]
-    options["env_kwargs"] = options.get("env_kwargs", {}) | parse_env_args(typed)
-    return options
+    return with_env_kwargs(options)
+
+
+def with_env_kwargs(options: Options) -> Options:
+    """With the arguments of the environment, and of the validation one, each as a dict."""
+    options = dict(options)
+    for env in ("env", "validation_env"):
+        typed = [*map(str, options.pop(f"{env}_args", [])), *options.pop(f"{env}_arg", [])]
+        if kwargs := options.get(f"{env}_kwargs", {}) | parse_env_args(typed):
+            options[f"{env}_kwargs"] = kwargs
+    return {"env_kwargs": {}} | options
 
 
 def compare_arguments(flags: Options) -> Options:
     from genegate.jobs.contestants import sources_of  # late, as other commands need no JAX
     from genegate.jobs.reuse import folder_for
 
-    options = dict(flags)
-    options["env_kwargs"] = parse_env_args(options.pop("env_arg", []))
+    options = with_env_kwargs(flags)
     if "out" not in options:
         # The same for the same question, so that asking again, or for more seeds, resumes.
         question = {name: value for name, value in options.items() if name not in _FREE_TO_CHANGE}
         mark = hashlib.sha256(repr(sorted(question.items())).encode()).hexdigest()[:6]
         first = slug(options["envs"][0].rpartition(":")[2])
-        options["envs"] = sources_of(options["envs"], options["env_kwargs"])
+        options["envs"] = sources_of(
+            options["envs"], options["env_kwargs"], options.get("validation_env_kwargs")
+        )
         options["out"] = folder_for(Path("runs", f"compare-{first}-{mark}"), options["envs"])
     return options
 
@@ -88,15 +98,22 @@ def _with_config(flags: Options, catalogue: Catalogue[Entry], keys: dict[str, ty
 def _as_settings(config: Options, folder: Path, flags: Options) -> Options:
     """A run's record as a settings file, in which the environment is one that the user means."""
     from genegate.runs.provenance import Recorded  # late, as it imports Gymnasium
+    from genegate.runs.validation import validation_kwargs_in
 
+    for name, value in config.pop("validation_env_kwargs", {}).items():  # added by hand
+        config.setdefault("validation_env_args", []).append(f"{name}={value!r}")
     added = [f"{name}={value!r}" for name, value in config.pop("env_kwargs", {}).items()]
     if added:  # by hand, so they need the same check as the others
         config["env_args"] = [*added, *config.get("env_args", [])]
     recorded = Recorded.in_run(config, folder)
     settings = {name: value for name, value in config.items() if name not in RECORD_KEYS}
+    if "env" not in flags or recorded.is_same_as(flags["env"]):
+        validation_kwargs_in(config, parse_env_args(flags.get("validation_env_arg", [])))
     if "env" not in flags:
         return settings | ({"env": recorded.env("genegate train ")} if recorded.origin else {})
     if not recorded.is_same_as(flags["env"]):
-        return {name: value for name, value in settings.items() if name not in ("task", "env_args")}
+        return {
+            name: value for name, value in settings.items() if name not in ("task", *_TRAIN_TABLES)
+        }
     recorded.kwargs_for(flags["env"], parse_env_args(flags.get("env_arg", [])))
     return settings | {"env": flags["env"]}

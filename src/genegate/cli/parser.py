@@ -62,6 +62,7 @@ def _train_flags(parser: _Parser) -> None:
     parser.add_argument("--preset", metavar="NAME", help=f"a paper's: {', '.join(PRESETS)}")
     parser.add_argument("--init", metavar="RUN", help="a saved policy to start from")
     _env_arg_flag(parser)
+    _validation_flag(parser)
     _algorithm_flags(parser, TRAIN, DEFAULT_ALGORITHM)
 
 
@@ -121,6 +122,8 @@ def _compare_flags(parser: _Parser) -> None:
     )
     parser.add_argument("--preset", metavar="NAME", help=f"a paper's: {', '.join(PRESETS)}")
     _env_arg_flag(parser)
+    _validation_flag(parser)
+    _metric_flags(parser)
     _ray_flag(parser)
     shown = {"steps": TrainSettings.model_fields["steps"], **CompareSettings.model_fields}
     for name, field in shown.items():
@@ -132,6 +135,7 @@ def _compare_flags(parser: _Parser) -> None:
 def _report_flags(parser: _Parser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="+", help="runs, or folders that hold them")
     parser.add_argument("--out", metavar="FILE", help="the page (default: DIR/report.html)")
+    _metric_flags(parser)
     _setting_flag(parser, "target", CompareSettings.model_fields["target"], "")
 
 
@@ -151,10 +155,11 @@ def _resume_flags(parser: _Parser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder")
     parser.add_argument("--env", help=f"{_ENV_HELP} (default: the one that it was trained on)")
     _env_arg_flag(parser)
+    _validation_flag(parser)
     parser.add_argument("--total-steps", metavar="N", help="a new budget for the whole run")
     _ray_flag(parser)
     parser.add_argument("--device", metavar="auto|cpu|gpu", help="where updates run")
-    for name in ("workers", "target", "time_limit"):
+    for name in ("workers", "target", "patience", "time_limit"):
         _setting_flag(parser, name, TrainSettings.model_fields[name], "")
 
 
@@ -190,6 +195,20 @@ def _env_arg_flag(parser: _Parser) -> None:
     parser.add_argument(
         "--env-arg", action="append", metavar="KEY=VALUE", help="an argument for the environment"
     )
+
+
+def _validation_flag(parser: _Parser) -> None:
+    parser.add_argument(
+        "--validation-env-arg",
+        action="append",
+        metavar="KEY=VALUE",
+        help="laid over --env-arg for a held-out environment, which chooses the policy to keep",
+    )
+
+
+def _metric_flags(parser: _Parser) -> None:
+    parser.add_argument("--metric", metavar="NAME", help="judge by this number of the last info")
+    parser.add_argument("--lower-is-better", action="store_true", help="for that metric")
 
 
 def default_text(catalogue: Catalogue[Entry], setting: str) -> str:

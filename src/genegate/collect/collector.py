@@ -116,6 +116,10 @@ class Collector(Stateful):
         rules = Rules(LONGEST_EPISODE, sampled, replay_one=self._source.atari is None)
         return Evaluation.of(self._whole_episodes(parameters, None, seeds, rules))
 
+    def close_instances(self) -> None:
+        """Make room for another collector's. They are built again when they are needed."""
+        self._pool.call("close_instances", [()] * len(self._pool))
+
     def goal_outcomes(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """What a goal-conditioned environment would pay for each pair, and whether it would end."""
         outcomes: np.ndarray = self._pool.call("actors", [("goal_outcomes", achieved, desired)])[0]

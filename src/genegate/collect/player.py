@@ -100,6 +100,11 @@ class Player:
                 episodes += play_episodes([instance], parameters, [seed], rules)
         return episodes
 
+    def close_instances(self) -> None:
+        if self._actor_instances:
+            self._paused = self._actors.state()
+        self.close()
+
     def close(self) -> None:
         _close(self._episode_instances)
         _close(self._actor_instances)

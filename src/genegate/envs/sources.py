@@ -35,6 +35,8 @@ class EnvSource:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     # Keep it active while instances play in this process, for the imports that they make late.
     code: Snapshot = field(default_factory=lambda: Snapshot({}))
+    validation: "EnvSource | None" = None  # the same, with `validation_kwargs` laid over `kwargs`
+    validation_kwargs: Mapping[str, Any] = field(default_factory=dict)
 
     def probe(self) -> EnvFacts:
         """Build one instance, so that a wrong name or argument fails before any work starts."""
@@ -85,6 +87,14 @@ def env_source(env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> EnvSour
     if callable(env):
         return _pinned(label_of(env), partial(build_env, env, kwargs), survey(env, kwargs), kwargs)
     raise not_an_environment(env)
+
+
+def with_validation(source: EnvSource, env: EnvLike, kwargs: Mapping[str, Any] | None) -> EnvSource:
+    """`source`, which was made from `env`, with a validation environment if there are `kwargs`."""
+    if not kwargs or source.validation is not None:
+        return source
+    validation = env_source(env, {**source.kwargs, **kwargs})
+    return replace(source, validation=validation, validation_kwargs=dict(kwargs))
 
 
 def _pinned(

@@ -11,6 +11,7 @@ episodes of one behaviour. It works on a copy, so it costs the learner only its 
 """
 
 import math
+import time
 from statistics import fmean
 
 import numpy as np
@@ -84,8 +85,8 @@ class OutputSearch(Trainer):
 
     def iterate(self, steps: int) -> Played:
         self._steps_left = self._budget - steps
-        scores = self._evolve() if self._credit else self._let_learn(steps)
-        return Played(self._budget - self._steps_left - steps, scores)
+        played = self._evolve() if self._credit else self._let_learn(steps)
+        return played._replace(steps=self._budget - self._steps_left - steps)
 
     def metrics(self) -> Metrics:
         phase = "evolution" if self._credit else self._inner.metrics().get("phase")
@@ -96,10 +97,10 @@ class OutputSearch(Trainer):
     def _evolved_score(self) -> float | None:
         return fmean(self._best.returns) if self._best.source == "evolution" else None
 
-    def _let_learn(self, steps: int) -> list[float]:
+    def _let_learn(self, steps: int) -> Played:
         played, plateau = self._inner.iterate(steps), self._plateau
         self._steps_left -= played.steps
-        window_closed = plateau.record(*played)
+        window_closed = plateau.record(played.steps, [each.score for each in played.episodes])
         if (evolved := self._evolved_score) is not None:
             caught_up = window_closed and plateau.means[-1] > evolved
             if caught_up or self._steps_left <= 0:
@@ -109,7 +110,7 @@ class OutputSearch(Trainer):
             self._strategy.sigma = _REACH / math.sqrt(self._layer.inputs)
             self._credit, self._generations = 1, 0
             self._wait, self._wait_began = 2 * self._wait, len(plateau.means)
-        return played.scores
+        return played
 
     def _turn_is_due(self) -> bool:
         plateau = self._plateau
@@ -119,13 +120,12 @@ class OutputSearch(Trainer):
         judgeable = not self._inner.rare_losses.pooling  # a few episodes would not show them
         return waited and affordable and judgeable and plateau.stalled(self._evolved_score)
 
-    def _evolve(self) -> list[float]:
+    def _evolve(self) -> Played:
         latest, seeds = self.parameters, episode_seeds(self._rng, 1)
         trunk = latest._replace(weights=latest.weights[: -self._size])
-        population = self._strategy.propose()
-        returns = self._charged(
-            self._collector.population_episodes(trunk, population, seeds, self._cut_at)
-        )
+        population, began = self._strategy.propose(), time.perf_counter()
+        episodes = self._collector.population_episodes(trunk, population, seeds, self._cut_at)
+        returns, seconds = self._charged(episodes), time.perf_counter() - began
         self._strategy.tell(np.negative(returns))
         self._generations += 1
         if self._generations == 1:
@@ -136,7 +136,7 @@ class OutputSearch(Trainer):
         elif self._generations % _GENERATIONS_IN_A_ROUND == 0 or self._steps_left <= 0:
             weights = np.concatenate([trunk.weights, self._strategy.centre], dtype=np.float32)
             self._end_round(latest._replace(weights=weights))
-        return returns
+        return Played(sum(episode.length for episode in episodes), episodes, seconds)
 
     def _end_round(self, centre: Parameters) -> None:
         """A search soon settles on one peak, so a fresh start is then worth more than going on."""

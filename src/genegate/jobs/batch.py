@@ -3,7 +3,7 @@
 import os
 import signal
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,9 @@ class _Order(NamedTuple):
     files: Files | None  # the run's folder so far, for a worker that has no access to it
 
 
-def run_all(jobs: Sequence[Job], workers: int | None, backend: Backend) -> Iterator[Job]:
+def run_all(
+    jobs: Sequence[Job], workers: int | None, backend: Backend
+) -> Generator[Job, None, None]:
     """Start or resume each job, and yield it once its folder says how it ended."""
     cores = workers or backend.cores()
     limits = [job.most_at_once for job in jobs if job.most_at_once and not backend.remote]

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from genegate.algorithms.registry import TRAIN
-from genegate.envs.sources import EnvLike, EnvSource, env_source, label_of
+from genegate.envs.sources import EnvLike, EnvSource, env_source, label_of, with_validation
 from genegate.errors import InputError, RunError, unknown_name
 from genegate.evolution.strategies import by_name
 from genegate.evolution.strategy import Strategy
 from genegate.jobs.train import planned
 from genegate.runs.escaping import slug
 from genegate.runs.provenance import described
+from genegate.runs.validation import described_validation
 
 Envs = EnvLike | Iterable[EnvLike] | Mapping[str, EnvLike]
 EntryLike = str | type[Strategy] | Mapping[str, Any]
@@ -46,6 +47,7 @@ def jobs_of(
     seeds: int,
     env_kwargs: Mapping[str, Any] | None,
     shared: dict[str, Any],
+    validation_env_kwargs: Mapping[str, Any] | None = None,
 ) -> list[Job]:
     """Seed by seed, so that a comparison that is stopped early is still a fair one."""
     entries = _with_shared(_entries(algos), shared)
@@ -53,7 +55,7 @@ def jobs_of(
         _first_job(
             out / folder_name(task) / folder_name(name), source, own | {"task": task, "name": name}
         )
-        for task, source in sources_of(envs, env_kwargs).items()
+        for task, source in sources_of(envs, env_kwargs, validation_env_kwargs).items()
         for name, own in entries.items()
     ]
     return [
@@ -77,7 +79,7 @@ def _first_job(folder: Path, source: EnvSource, settings: dict[str, Any]) -> Job
         most_at_once = plan.most_at_once
     except RunError:  # an environment that raises fails its own runs, and stops no others
         config, probed = {"algo": algo, **TRAIN.checked(algo, given, preset).stored()}, False
-        config |= described(source)
+        config |= described(source) | described_validation(source)
     stored = {n: list(v) if isinstance(v, tuple) else v for n, v in config.items() if v is not None}
     return Job(folder, source, settings, stored, probed, most_at_once)
 
@@ -100,14 +102,21 @@ def _named(pairs: Iterable[tuple[str, Any]], kind: str) -> dict[str, Any]:
     return named
 
 
-def sources_of(envs: Envs, env_kwargs: Mapping[str, Any] | None) -> dict[str, EnvSource]:
+def sources_of(
+    envs: Envs,
+    env_kwargs: Mapping[str, Any] | None,
+    validation_env_kwargs: Mapping[str, Any] | None = None,
+) -> dict[str, EnvSource]:
     """By the names of their tasks."""
     if isinstance(envs, Mapping):
         named = _named(((str(name), env) for name, env in envs.items()), "envs")
     else:
         listed = envs if isinstance(envs, Iterable) and not isinstance(envs, str) else [envs]
         named = _named(((label_of(env), env) for env in listed), "envs")
-    return {name: env_source(env, env_kwargs) for name, env in named.items()}
+    return {
+        name: with_validation(env_source(env, env_kwargs), env, validation_env_kwargs)
+        for name, env in named.items()
+    }
 
 
 def _entries(algos: Entries) -> dict[str, dict[str, Any]]:

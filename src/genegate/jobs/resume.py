@@ -2,26 +2,36 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from genegate.algorithms.registry import TRAIN
-from genegate.envs.sources import EnvLike, EnvSource, env_source
+from genegate.envs.sources import EnvLike, EnvSource, env_source, with_validation
 from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.jobs.interrupts import watched
 from genegate.runs.files import RECORD_KEYS
 from genegate.runs.folder import RunFolder
-from genegate.runs.provenance import Recorded, described, has_changed, vouch_for
+from genegate.runs.provenance import VALIDATION_ARGS, Recorded, described, has_changed, vouch_for
+from genegate.runs.validation import described_validation, validation_kwargs_in
 from genegate.settings.base import A_FUNCTION
+from genegate.training.callbacks import Callback, checked_callbacks
 from genegate.workers.backends import backend_at
 
-_NOT_SETTINGS = ("env", "env_args", "algo", "preset", "init", *RECORD_KEYS)
+_NOT_SETTINGS = ("env", "env_args", "algo", "preset", "init", VALIDATION_ARGS, *RECORD_KEYS)
 _ENVIRONMENT = ("env", "env_name", "env_args", "env_args_not_stored", "fingerprint")
-_MAY_CHANGE = ("workers", "target", "time_limit", "device", "schedule", "strategy_class")
+_MAY_CHANGE = (
+    "workers",
+    "target",
+    "time_limit",
+    "device",
+    "schedule",
+    "strategy_class",
+    "patience",
+)
 
 
 @watched
@@ -31,8 +41,10 @@ def resume(
     total_steps: float | None = None,
     *,
     env_kwargs: Mapping[str, Any] | None = None,
+    validation_env_kwargs: Mapping[str, Any] | None = None,
     ray: str | None = None,
     progress: Progress = False,
+    callbacks: Iterable[Callback] = (),
     **settings: Any,
 ) -> Run:
     """Continue a run exactly as it would have gone on.
@@ -43,12 +55,15 @@ def resume(
             run is someone else's. If it has changed, the policy so far is kept as a copy.
         total_steps: A new budget for the whole run, which extends a finished one.
         env_kwargs: Keyword arguments for the environment, laid over those that it had.
+        validation_env_kwargs: The same for its validation environment.
         ray: As for `train`.
         progress: As for `train`.
-        **settings: `workers`, `device`, `target` or `time_limit`, to change them; `schedule` or
-            `strategy_class`, if the run was given a function or a `Strategy` of your own.
+        callbacks: As for `train`. A run does not record its callbacks.
+        **settings: `workers`, `device`, `target`, `patience` or `time_limit`, to change them;
+            `schedule` or `strategy_class`, if the run was given a function or your own `Strategy`.
     """
     started = time.perf_counter()
+    callbacks = checked_callbacks(callbacks)
     for name in settings.keys() - _MAY_CHANGE:
         raise unknown_name("setting of resume", name, [*_MAY_CHANGE, "total_steps"])
     if total_steps is not None:
@@ -67,9 +82,13 @@ def resume(
             )
         chosen = recorded.env() if env is None else env
         source = env_source(chosen, recorded.kwargs_for(chosen, env_kwargs))
-        start = folder.checkpoint()
-        if start.training and has_changed(config, source):
-            start.training["best"]["seeds"] = []  # the held policy must earn its score again
+        if source.validation is None:
+            held_out = validation_kwargs_in(config, validation_env_kwargs or {})
+            source = with_validation(source, chosen, held_out)
+        start, validation = folder.checkpoint(), described_validation(source)
+        if start.training and (has_changed(config, source) or config | validation != config):
+            # The held policy must earn its scores again.
+            start.training["best"] |= {"seeds": [], "validation_returns": []}
         if total_steps is not None and checked.steps < min(start.steps, stored["steps"]):
             raise InputError(
                 f"total_steps counts the whole run, which is at {start.steps:,} already"
@@ -81,8 +100,9 @@ def resume(
         with backend_at(ray) as backend, source.code.active():
             config = _with_environment(config, source, folder, start.steps)
             # Workers and a time limit are about this sitting, not about the run.
-            folder.write_config(config | {"steps": checked.steps, "target": checked.target})
-            return execute(plan, backend, folder, progress, started)
+            lasting = {name: getattr(checked, name) for name in ("steps", "target", "patience")}
+            folder.write_config(config | validation | lasting)
+            return execute(plan, backend, folder, progress, started, callbacks)
 
 
 def _with_environment(

@@ -1,7 +1,7 @@
 """Starting a run: everything is checked before any work starts, or any file is written."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from genegate.algorithms.registry import DEFAULT_ALGORITHM, TRAIN
-from genegate.envs.sources import EnvLike, env_source
+from genegate.envs.sources import EnvLike, env_source, with_validation
 from genegate.errors import InputError
 from genegate.evolution.strategies import by_name
 from genegate.evolution.strategy import Strategy
@@ -21,6 +21,8 @@ from genegate.jobs.interrupts import watched
 from genegate.policy.policy import Policy
 from genegate.runs.folder import Checkpoint, RunFolder, check_free
 from genegate.runs.provenance import described
+from genegate.runs.validation import described_validation
+from genegate.training.callbacks import Callback, checked_callbacks
 from genegate.workers.backends import backend_at
 
 
@@ -32,9 +34,11 @@ def train(
     out: str | PathLike[str] | None = None,
     preset: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    validation_env_kwargs: Mapping[str, Any] | None = None,
     init: PolicyLike | None = None,
     ray: str | None = None,
     progress: Progress = False,
+    callbacks: Iterable[Callback] = (),
     **settings: Any,
 ) -> Run:
     """Train a policy, and score it on fresh episodes.
@@ -46,11 +50,14 @@ def train(
         out: The run folder to create. Without it, no files are written.
         preset: A paper's settings, by name.
         env_kwargs: Keyword arguments for the environment.
+        validation_env_kwargs: Laid over `env_kwargs` for a held-out environment. The run keeps the
+            policy that does best there.
         init: A policy, run folder or policy file to start from. If training does not clearly
             beat it on fresh episodes, it is the result.
         ray: For an evolution strategy, a Ray cluster to play on: `HOST:PORT`, `auto` or `local`.
         progress: True shows progress on standard error. A function is given each row of the
             metrics instead.
+        callbacks: Functions that are given an `Event` with each row. Returning True stops the run.
         **settings: `steps`, `seed`, `workers`, `target`, `time_limit` and the algorithm's own,
             as `genegate train --help` lists them.
     """
@@ -58,7 +65,8 @@ def train(
     path = None if out is None else Path(out).expanduser()
     if path is not None:
         check_free(path)
-    plan, config = planned(env, algo, preset, env_kwargs, init, settings)
+    callbacks = checked_callbacks(callbacks)
+    plan, config = planned(env, algo, preset, env_kwargs, init, settings, validation_env_kwargs)
     plan.check(ray)
     with ExitStack() as stack:
         stack.enter_context(plan.source.code.active())
@@ -66,7 +74,7 @@ def train(
         folder = (
             stack.enter_context(closing(RunFolder.new(path, config, plan.start))) if path else None
         )
-        return execute(plan, backend, folder, progress, started)
+        return execute(plan, backend, folder, progress, started, callbacks)
 
 
 def planned(
@@ -76,6 +84,7 @@ def planned(
     env_kwargs: Mapping[str, Any] | None,
     init: PolicyLike | None,
     settings: dict[str, Any],
+    validation_env_kwargs: Mapping[str, Any] | None = None,
 ) -> tuple[Plan, dict[str, Any]]:
     """The run that `train` would make of these arguments, and its `config.toml`."""
     saved = None if init is None else as_policy(init)
@@ -84,6 +93,7 @@ def planned(
     algo, settings = by_name(algo, settings)
     steps = _settings(algo, preset, settings, saved, {}).steps  # before an environment is built
     source = env_source(env, env_kwargs)
+    source = with_validation(source, env, validation_env_kwargs)
     facts = source.probe()
     checked = _settings(
         algo, preset, settings, saved, TRAIN[algo].defaults_for(facts, settings, steps)
@@ -98,7 +108,7 @@ def planned(
     config = {**described(source), "algo": algo, "preset": preset}
     if isinstance(init, str | PathLike):
         config["init"] = str(Path(init).expanduser().resolve())
-    config |= checked.stored()
+    config |= described_validation(source) | checked.stored()
     # What the settings' text cannot hold: a function, or the weights to start from.
     unwritten: list[Any] = [value for _, value in checked if callable(value)]
     if unwritten := unwritten + ([saved.parameters] if saved else []):

@@ -19,6 +19,7 @@ from genegate.policy.policy import Origin
 from genegate.runs import ownership
 from genegate.runs.escaping import shell_word
 
+VALIDATION_ARGS = "validation_env_args"
 _WORD = re.compile(r"[\w-]*")
 
 
@@ -86,6 +87,13 @@ def vouch_for(origin: Origin | None) -> None:
     """The user has named this environment, so a run that names the very same may use it."""
     if origin is not None and not _is_harmless(origin):
         ownership.remember(_meaning(origin))
+
+
+def check_trusted(config: Mapping[str, Any], kwargs: Mapping[str, Any], flag: str) -> None:
+    """Refuse any text among `kwargs` from someone else's `config`, until it is given by `flag`."""
+    doubtful = [f"{n}={value!r}" for n, value in kwargs.items() if not _is_inert(value, False)]
+    if doubtful and not _is_own(config):
+        raise _not_trusted("an argument", " ".join(f"{flag} {shell_word(a)}" for a in doubtful))
 
 
 @dataclass(frozen=True)
@@ -162,7 +170,8 @@ def _env_args(config: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def _claim(config: Mapping[str, Any]) -> list[Any]:
-    return [*map(config.get, ("env", "env_name", "env_from_run")), _env_args(config)]
+    validation = [{VALIDATION_ARGS: config[VALIDATION_ARGS]}] if VALIDATION_ARGS in config else []
+    return [*map(config.get, ("env", "env_name", "env_from_run")), _env_args(config), *validation]
 
 
 def _is_own(config: Mapping[str, Any]) -> bool:

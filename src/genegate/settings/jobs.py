@@ -29,6 +29,9 @@ class TrainSettings(Settings):
     time_limit: Positive | None = Field(
         default=None, description="stop training after this many seconds"
     )
+    patience: Count | None = Field(
+        default=None, description="stop after this many validations in a row bring no better score"
+    )
     workers: Workers | None = Field(
         default=None, description="processes that play; by default, one for each usable core"
     )
