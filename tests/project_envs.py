@@ -10,7 +10,7 @@ ODD_NAME = '=1,"x"<img src=x>[red]\x1b[2J'
 
 
 class Dial(gymnasium.Env):
-    """Pays `pay` less the action's distance from `best`, five times. An untrained policy gives 0."""
+    """Pays `pay` less the action's distance from `best`, five times. Untrained, that is 0."""
 
     observation_space = spaces.Box(-1, 1, (1,))
     action_space = spaces.Box(-1, 1, (1,))

@@ -65,7 +65,7 @@ def read_config(folder: Path) -> dict[str, Any] | None:
 
 def read_versions(folder: Path) -> dict[str, Any]:
     """Those of Python and of the libraries, when the run last started."""
-    with suppress(OSError, ValueError, TypeError):
+    with suppress(OSError, KeyError, TypeError, ValueError):
         return dict(tomllib.loads((folder / CONFIG_FILE).read_text("utf-8-sig"))["versions"])
     return {}
 
