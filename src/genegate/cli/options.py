@@ -18,7 +18,7 @@ from genegate.settings.presets import PRESETS
 Options = dict[str, Any]
 
 _TRAIN_KEYS: dict[str, type] = {"env": str, "algo": str, "preset": str, "init": str, "out": str}
-_TRAIN_TABLES: dict[str, type] = {"env_args": list, "env_kwargs": dict}
+_TRAIN_TABLES: dict[str, type] = {"env_args": list, "env_kwargs": dict, "wrappers": list}
 _MINIMIZE_KEYS = {
     "algo": str,
     "out": str,
@@ -44,7 +44,7 @@ def compare_arguments(flags: Options) -> Options:
     from genegate.jobs.reuse import folder_for
 
     options = dict(flags)
-    options["env_kwargs"] = parse_env_args(options.pop("env_arg", []))
+    options["env_kwargs"] = _env_kwargs(options)
     if "out" not in options:
         # The same for the same question, so that asking again, or for more seeds, resumes.
         question = {name: value for name, value in options.items() if name not in _FREE_TO_CHANGE}
@@ -53,6 +53,13 @@ def compare_arguments(flags: Options) -> Options:
         options["envs"] = sources_of(options["envs"], options["env_kwargs"])
         options["out"] = folder_for(Path("runs", f"compare-{first}-{mark}"), options["envs"])
     return options
+
+
+def _env_kwargs(flags: Options) -> Options:
+    """Takes `--env-arg` and `--wrapper` out of `flags`."""
+    from genegate.envs.sources import with_wrappers  # late, as it imports Gymnasium
+
+    return with_wrappers(parse_env_args(flags.pop("env_arg", [])), flags.pop("wrappers", None))
 
 
 def minimize_arguments(flags: Options) -> Options:
@@ -89,7 +96,8 @@ def _as_settings(config: Options, folder: Path, flags: Options) -> Options:
     """A run's record as a settings file, in which the environment is one that the user means."""
     from genegate.runs.provenance import Recorded  # late, as it imports Gymnasium
 
-    added = [f"{name}={value!r}" for name, value in config.pop("env_kwargs", {}).items()]
+    by_hand = config.pop("env_kwargs", {}) | _env_kwargs({"wrappers": config.pop("wrappers", None)})
+    added = [f"{name}={value!r}" for name, value in by_hand.items()]
     if added:  # by hand, so they need the same check as the others
         config["env_args"] = [*added, *config.get("env_args", [])]
     recorded = Recorded.in_run(config, folder)
@@ -98,5 +106,5 @@ def _as_settings(config: Options, folder: Path, flags: Options) -> Options:
         return settings | ({"env": recorded.env("genegate train ")} if recorded.origin else {})
     if not recorded.is_same_as(flags["env"]):
         return {name: value for name, value in settings.items() if name not in ("task", "env_args")}
-    recorded.kwargs_for(flags["env"], parse_env_args(flags.get("env_arg", [])))
+    recorded.kwargs_for(flags["env"], _env_kwargs(dict(flags)))
     return settings | {"env": flags["env"]}

@@ -190,6 +190,13 @@ def _env_arg_flag(parser: _Parser) -> None:
     parser.add_argument(
         "--env-arg", action="append", metavar="KEY=VALUE", help="an argument for the environment"
     )
+    parser.add_argument(
+        "--wrapper",
+        action="append",
+        dest="wrappers",
+        metavar="MODULE:Name",
+        help="a wrapper round the environment, also as file.py:Name; the first is the innermost",
+    )
 
 
 def default_text(catalogue: Catalogue[Entry], setting: str) -> str:

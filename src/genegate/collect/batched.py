@@ -51,11 +51,12 @@ class WorkerEnvs:
         self._take(self._no_steps)
 
     def resume(self, rng: np.random.Generator) -> None:
-        self._take(self._no_steps)  # the workers have replayed their episodes
+        self._take(self._no_steps)  # the workers have replayed their episodes, or begun new ones
 
     def step(self, raw_actions: np.ndarray) -> TimeStep:
         rollout = self._take(raw_actions[None])
-        return TimeStep(rollout.rewards[0], rollout.ends)
+        idle = None if rollout.idle is None else rollout.idle[0]
+        return TimeStep(rollout.rewards[0], rollout.ends, idle=idle)
 
     def _take(self, raw_actions: np.ndarray) -> Rollout:
         rollout = self._follow(raw_actions)

@@ -13,6 +13,7 @@ from genegate.collect.batched import BatchedActors, SteppedEnvs, WorkerEnvs
 from genegate.collect.episodes import LONGEST_EPISODE, Episode, Evaluation, Rules
 from genegate.collect.player import Player
 from genegate.collect.rollout import ForwardPass, Rollout
+from genegate.collect.vector_player import VectorPlayer
 from genegate.envs import atari
 from genegate.envs.probing import EnvFacts
 from genegate.envs.sources import EnvSource
@@ -42,7 +43,7 @@ class Collector(Stateful):
     ) -> None:
         self.spec, self.facts = spec, facts
         self._source, self._backend = source, backend
-        self._workers = 1 if facts.one_instance else workers
+        self._workers = 1 if facts.one_instance or facts.num_envs else workers
         self._shares: list[slice] = []  # of the actors, for each worker
         self._batched: BatchedActors | None = None
         self._has_actors = False
@@ -51,7 +52,8 @@ class Collector(Stateful):
         self._cuts_warned_of: set[int | None] = set()
 
     def __enter__(self) -> Self:
-        build = partial(Player, self._source.build, self.spec, self.facts)
+        player = VectorPlayer if self.facts.num_envs else Player
+        build = partial(player, self._source.build, self.spec, self.facts)
         self._pool = Pool(build, self._workers, self._source.label, self._backend)
         self._exits = ExitStack()
         self._exits.callback(self._pool.close)
@@ -87,6 +89,8 @@ class Collector(Stateful):
             return parameters._replace(gate=gate[part]), steps, exploration
 
         if self._batched:
+            if self.facts.num_envs:  # whole episodes may have been played on the actors' own
+                self._batched.resume()
             rollout = self._batched.collect(parameters, steps)
         else:
             rollout = Rollout.join(self._ask_actors("collect", share))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from genegate.collect.actors import Actors
-from genegate.collect.episodes import Episode, Rules, play_episodes
+from genegate.collect.episodes import Episode, Rules, candidates_weights, play_episodes
 from genegate.envs import generators
 from genegate.envs.gymnasium_envs import Env, Instance
 from genegate.envs.habits import trace
@@ -53,13 +53,9 @@ class Player:
         seeds: Sequence[int],
         rules: Rules,
     ) -> list[Episode]:
-        """One for each seed, and for each candidate if there is a `population`.
-
-        A candidate's weights are those of `parameters`, followed by its own vector.
-        """
+        """One for each seed, and for each candidate if there is a `population`."""
         if population is not None:
-            fixed = np.broadcast_to(parameters.weights, (len(population), len(parameters.weights)))
-            weights = np.concatenate([fixed, population.vectors()], axis=1, dtype=np.float32)
+            weights = candidates_weights(parameters, population)
         count = len(seeds) * (len(population) if population else 1)
         instances = self._instances_for(count)
 
@@ -146,9 +142,7 @@ class Player:
             env = self._build()
         if own_generators and self._global_generators:
             env = generators.OwnGenerators(env, self._global_generators)
-        codec = self._spec.observations
-        precise = self._facts.double_precision and codec.continuous
-        return Instance(env, self._spec, np.float64 if precise else codec.dtype)
+        return Instance(env, self._spec, self._facts.row_dtype(self._spec))
 
 
 def _close(instances: list[Instance]) -> None:

@@ -18,10 +18,18 @@ class Rollout(NamedTuple):
     lost_lives: np.ndarray  # [steps, actors]
     carry: np.ndarray  # [actors, carry size]: the policy's memory before the first step
     ends: list[EpisodeEnd]  # by step, then by actor
+    # [steps, actors]: the steps that a vector environment spent on resetting. They are no
+    # transitions: each leads from an episode's last observation to the next one's first.
+    idle: np.ndarray | None = None
+
+    @property
+    def steps(self) -> int:
+        return self.rewards.size - (0 if self.idle is None else int(self.idle.sum()))
 
     def flags(self) -> tuple[np.ndarray, np.ndarray]:
         """[steps, actors]: where no reward can follow, and where that or a time limit came."""
-        terminated, ended = self.lost_lives.copy(), self.lost_lives.copy()
+        stops = self.lost_lives if self.idle is None else self.lost_lives | self.idle
+        terminated, ended = stops.copy(), stops.copy()
         for end in self.ends:
             ended[end.step, end.actor] = True
             terminated[end.step, end.actor] = end.final_observation is None
@@ -40,7 +48,7 @@ class Rollout(NamedTuple):
             return parts[0]
         if any(part.logit_masks is not None for part in parts):
             parts = [part.with_masks() for part in parts]
-        *by_step, carries, _ = zip(*parts, strict=True)
+        *by_step, carries, _, _ = zip(*parts, strict=True)
         arrays: list[Any] = [None if a[0] is None else np.concatenate(a, axis=1) for a in by_step]
         ends, first = [], 0
         for part in parts:
@@ -68,7 +76,7 @@ def play(envs: VecEnv, forward: ForwardPass | None, noise: np.ndarray) -> Rollou
     """
     steps, actors, outputs = noise.shape
     observations = np.empty((steps + 1, *envs.observations.shape), envs.observations.dtype)
-    masks = None
+    masks = idle = None
     lost_lives = np.zeros((steps, actors), bool)
     carry = np.empty((actors, 0), np.float32) if forward is None else forward.carry.copy()
     rewards, ends = [], []
@@ -84,10 +92,16 @@ def play(envs: VecEnv, forward: ForwardPass | None, noise: np.ndarray) -> Rollou
             forward.act(envs.observations, raw_actions)
             if masks is not None:
                 raw_actions += masks[step]
-        reward, ended, lost = envs.step(raw_actions)
+        reward, ended, lost, resetting = envs.step(raw_actions)
         rewards.append(reward)
         if lost is not None:
             lost_lives[step] = lost
+        if resetting is not None:
+            idle = np.zeros((steps, actors), bool) if idle is None else idle
+            idle[step] = resetting
+            if forward is not None and carry.size:
+                for actor in np.flatnonzero(resetting).tolist():
+                    forward.forget(actor)
         for end in ended:
             ends.append(EpisodeEnd(step, *end[1:]))
             if forward is not None:
@@ -100,4 +114,5 @@ def play(envs: VecEnv, forward: ForwardPass | None, noise: np.ndarray) -> Rollou
         lost_lives[:step],
         carry,
         ends,
+        None if idle is None else idle[:step],
     )

@@ -18,6 +18,7 @@ from genegate.collect.encoder import FORMATS, SIGNATURE, Encoder
 from genegate.envs import atari
 from genegate.envs.building import Env
 from genegate.envs.sources import EnvLike, EnvSource, env_source
+from genegate.envs.vector_envs import VectorEnv
 from genegate.errors import InputError, missing_extra
 from genegate.policy.policy import Policy
 from genegate.targets import check_replaceable, staged
@@ -73,7 +74,8 @@ class _Studio:
     def film(self, encoder: Encoder, seed: int, stochastic: bool | None) -> None:
         source, policy = self._source, self._policy
         build = partial(atari.FilmedGame, source.atari) if source.atari else source.build
-        filmed = replace(source, build=lambda: _Camera(build(), encoder))
+        camera: Any = _VectorCamera if self._facts.num_envs else _Camera
+        filmed = replace(source, build=lambda: camera(build(), encoder))
         facts = self._facts._replace(signature=None)  # so that it plays this episode and no check
         with Collector(filmed, policy.spec, facts, workers=1) as collector:
             collector.evaluate(policy.parameters, [seed], stochastic)
@@ -93,7 +95,25 @@ class _Camera(gymnasium.Wrapper[Any, Any, Any, Any]):
         frame = (
             self.env.render() if type(self.unwrapped).render is not gymnasium.Env.render else None
         )
-        if np.shape(frame)[2:] != (3,):  # type: ignore[arg-type]
-            raise InputError('a video needs render() to return RGB, with render_mode="rgb_array"')
-        self._encoder.add(np.asarray(frame, np.uint8), self.metadata.get("render_fps") or 30)
+        _record(self._encoder, frame, self.metadata)
         return result
+
+
+class _VectorCamera(gymnasium.vector.VectorWrapper):
+    """Films the first environment."""
+
+    def __init__(self, env: VectorEnv, encoder: Encoder) -> None:
+        super().__init__(env)
+        self._encoder = encoder
+
+    def step(self, actions: Any) -> Any:
+        result = self.env.step(actions)
+        frames = self.env.render() if self.render_mode else None
+        _record(self._encoder, None if frames is None else frames[0], self.metadata)
+        return result
+
+
+def _record(encoder: Encoder, frame: Any, metadata: Mapping[str, Any]) -> None:
+    if np.shape(frame)[2:] != (3,):
+        raise InputError('a video needs render() to return RGB, with render_mode="rgb_array"')
+    encoder.add(np.asarray(frame, np.uint8), metadata.get("render_fps") or 30)

@@ -6,7 +6,7 @@ import logging
 import math
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from numbers import Integral
@@ -19,18 +19,23 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from genegate.envs import atari, generators
 from genegate.envs.habits import trace
 from genegate.envs.probing import NEW_API, examine, time_limits_of
+from genegate.envs.vector_envs import as_vector, is_vector
 from genegate.errors import InputError, missing_extra, unknown_name
 
 Env = gymnasium.Env[Any, Any]
 
 _LIMIT = "max_episode_steps"
+_VECTOR_ARGUMENTS = {"num_envs", "vectorization_mode"}
+_USUAL_NUM_ENVS = 64
 _EXTRAS = ("mujoco", "box2d")
 
 
 def not_an_environment(thing: Any) -> InputError:
     kind = type(thing).__name__
     if hasattr(thing, "num_envs"):
-        return InputError(f"{kind} is a vector environment; pass a single one, and set actors")
+        return InputError(
+            f"{kind} is batched, but is no gymnasium.vector.VectorEnv; wrap it in one"
+        )
     if hasattr(thing, "possible_agents"):
         return InputError(f"{kind} is a multi-agent environment, and genegate trains one agent")
     if hasattr(thing[0] if isinstance(thing, tuple) and thing else thing, "default_params"):
@@ -57,7 +62,7 @@ def find_spec(env_id: str) -> EnvSpec:
     return gymnasium.registry[env_id]
 
 
-def build_env(creator: EnvSpec | Callable[..., Env], kwargs: dict[str, Any]) -> Env:
+def build_env(creator: EnvSpec | Callable[..., Any], kwargs: dict[str, Any]) -> Any:
     entry_point = str(creator.entry_point) if isinstance(creator, EnvSpec) else ""
     if "mujoco" in entry_point or not entry_point.startswith("gymnasium.envs."):
         _route_mujoco_warnings()
@@ -65,6 +70,8 @@ def build_env(creator: EnvSpec | Callable[..., Env], kwargs: dict[str, Any]) -> 
         # Every instance then draws the same from them, as the user's own one would have.
         with generators.borrowed():
             if isinstance(creator, EnvSpec):
+                if kwargs.keys() & _VECTOR_ARGUMENTS or creator.entry_point is None:
+                    return gymnasium.make_vec(creator, **{"num_envs": _USUAL_NUM_ENVS, **kwargs})
                 return gymnasium.make(creator, **{"disable_env_checker": True, **kwargs})
             env = _call(creator, kwargs)
     except gymnasium.error.DependencyNotInstalled:
@@ -78,11 +85,33 @@ def build_env(creator: EnvSpec | Callable[..., Env], kwargs: dict[str, Any]) -> 
             valid = [_LIMIT, *_parameters(creator)]
             raise unknown_name("environment argument", unexpected[1], valid) from None
         raise
-    if not isinstance(env, gymnasium.Env):
-        raise not_an_environment(env)
+    env = _checked(env)
     if kwargs.get(_LIMIT) is None or _LIMIT in _parameters(creator):
         return env
+    if is_vector(env):
+        raise InputError(
+            f"{_LIMIT} cannot be laid on a vector environment; let its factory take it"
+        )
     return _limited(env, kwargs[_LIMIT])
+
+
+def wrapped(build: Callable[[], Env], wrappers: Sequence[tuple[str, Callable[..., Env]]]) -> Env:
+    """The first of the named `wrappers` is the innermost."""
+    env = build()
+    for name, wrap in wrappers:
+        with generators.borrowed():
+            env = wrap(env)
+        if not (isinstance(env, gymnasium.Env) or is_vector(env)):
+            raise InputError(f"{name} must return an environment, not {type(env).__name__}")
+    return env
+
+
+def _checked(env: Any) -> Any:
+    if is_vector(env):
+        return as_vector(env)
+    if not isinstance(env, gymnasium.Env):
+        raise not_an_environment(env)
+    return env
 
 
 def _call(creator: Callable[..., Env], kwargs: dict[str, Any]) -> Env:
@@ -108,7 +137,7 @@ def _limited(env: Env, steps: int) -> Env:
 
 def _parameters(creator: Any) -> list[str]:
     if isinstance(creator, EnvSpec):
-        creator = creator.entry_point
+        creator = creator.entry_point or creator.vector_entry_point
     function = load_env_creator(creator) if isinstance(creator, str) else creator
     return list(inspect.signature(function).parameters)
 

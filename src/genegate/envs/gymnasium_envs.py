@@ -36,6 +36,7 @@ class Instance:
         if self.gave_mask:
             self.logit_mask[:] = self.gave_mask = False
         self._observe(*self.env.reset(seed=seed))
+        self.spec.observations.begin(self.row)
 
     def step(self, action: Any) -> tuple[float, bool, bool]:
         """The reward, whether the episode is over, and whether that is a true ending."""
@@ -135,9 +136,11 @@ class GymnasiumEnvs:
         return TimeStep(rewards, ends)
 
     def _end_episode(self, actor: int, instance: Instance, terminated: bool) -> EpisodeEnd:
-        finals = (None, None) if terminated else (instance.row.copy(), instance.logit_mask.copy())
+        row, mask = (
+            (None, None) if terminated else (instance.row.copy(), instance.logit_mask.copy())
+        )
         info = numbers_in(instance.info) if instance.info else {}
-        end = EpisodeEnd(0, actor, instance.score, instance.length, *finals, info)
+        end = EpisodeEnd(0, actor, instance.score, instance.length, row, mask, info)
         if (seed := next(self._seeds[actor], None)) is None:
             self._playing[actor] = None
             self.finished = not any(self._playing)

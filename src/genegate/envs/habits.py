@@ -12,7 +12,7 @@ from genegate.envs.gymnasium_envs import Env, Instance
 from genegate.errors import InputError
 from genegate.networks.spec import PolicySpec
 
-_STEPS = 12
+TRACED_STEPS = 12
 _DEEPEST_ATTRIBUTE = 3
 _MOST_ITEMS = 64
 
@@ -41,7 +41,7 @@ def trace(env: Env, spec: PolicySpec, bystander: Env | None = None) -> Trace:
     hidden, rows, scores = repr([*_attributes(env, set())]), [instance.row.copy()], []
     for other in others:
         other.reset(1)
-    for noise in actions.noise(rng, _STEPS, np.zeros(actions.log_std_size))[:, None]:
+    for noise in actions.noise(rng, TRACED_STEPS, np.zeros(actions.log_std_size))[:, None]:
         for other in others:
             if other.step(*actions.decode(other.logit_mask - noise))[1]:
                 other.reset(2)

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from genegate.envs.generators import GlobalState, OwnGenerators, global_state
 from genegate.envs.goals import is_goal_conditioned
 from genegate.envs.gymnasium_envs import Env
-from genegate.envs.habits import stands_alone, trace
+from genegate.envs.habits import TRACED_STEPS, stands_alone, trace
+from genegate.envs.vector_envs import VectorEnv, VectorEnvs, is_vector, parts_have
 from genegate.errors import Error, InputError, RunError
 from genegate.networks.actions import MASK_KEY, ActionCodec
 from genegate.networks.observations import ObservationCodec
+from genegate.networks.spaces import sized_part
 from genegate.networks.spec import PolicySpec
 
 NEW_API = (
@@ -36,6 +39,8 @@ class EnvFacts(NamedTuple):
     signature: tuple[str, str] | None = None  # of its trace; None if that does not repeat
     generators: GlobalState | None = None  # from which the first instance was built
     atari_repeat: int | None = None  # for an Atari game: raw screens to each action
+    num_envs: int | None = None  # of a vector environment
+    left_out: Sequence[str] = ()  # the parts of an observation that have no fixed size
 
     @property
     def observation_space(self) -> gymnasium.Space[Any]:
@@ -47,6 +52,15 @@ class EnvFacts(NamedTuple):
         spec = PolicySpec.of(self.observations, self.action_space, hidden, scale_actions, recurrent)
         return replace(self.masking(spec), atari_repeat=self.atari_repeat)
 
+    def stacking(self, frames: int) -> "EnvFacts":
+        if frames > 1 and self.atari_repeat:
+            raise InputError("an Atari game's frames are stacked already; leave frame_stack out")
+        return self._replace(observations=self.observations.stacking(frames))
+
+    def row_dtype(self, spec: PolicySpec) -> np.dtype[Any]:
+        precise = self.double_precision and spec.observations.continuous
+        return np.dtype(np.float64) if precise else spec.observations.dtype
+
     def masking(self, spec: PolicySpec) -> PolicySpec:
         return replace(spec, masked=self.masked, observes_mask=self.observes_mask)
 
@@ -57,17 +71,17 @@ class EnvFacts(NamedTuple):
 
 def examine(env: Env, label: str, build: Callable[[], Env] | None = None) -> EnvFacts:
     """With `build`, it is also tried beside a second instance."""
-    for space in ("observation_space", "action_space"):
+    prefix = "single_" * is_vector(env)
+    for space in (f"{prefix}observation_space", f"{prefix}action_space"):
         if not isinstance(getattr(env, space, None), gymnasium.Space):
             raise InputError(f"{label} needs a space from gymnasium.spaces as its {space}")
     for wrapper in wrappers_of(env):
         if getattr(wrapper, "update_running_mean", False):
-            raise InputError(
-                f"{type(wrapper).__name__} keeps running statistics that no saved policy would "
-                "have; leave that wrapper out, as genegate normalises observations and rewards"
-            )
+            raise _keeps_statistics(type(wrapper).__name__)
     start = global_state()
     try:
+        if prefix:
+            return _try_vector(env, label)._replace(generators=start)
         facts = _try_one_step(OwnGenerators(env), label)
         spec = facts.bare_spec()
         first, again = trace(env, spec), trace(env, spec)
@@ -84,14 +98,50 @@ def examine(env: Env, label: str, build: Callable[[], Env] | None = None) -> Env
     )
 
 
+def _keeps_statistics(wrapper: str) -> InputError:
+    return InputError(
+        f"{wrapper} keeps running statistics that no saved policy would "
+        "have; leave that wrapper out, as genegate normalises observations and rewards"
+    )
+
+
 def wrappers_of(env: Env) -> Iterator[Env]:
-    while isinstance(env, gymnasium.Wrapper):
+    while isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
         yield env
         env = env.env
 
 
 def time_limits_of(env: Env) -> list[Any]:
     return [each for each in wrappers_of(env) if isinstance(each, gymnasium.wrappers.TimeLimit)]
+
+
+def _try_vector(env: VectorEnv, label: str) -> EnvFacts:
+    if parts_have(env, "update_running_mean"):
+        raise _keeps_statistics(f"a wrapper inside {label}")
+    spec = PolicySpec.bare(env.single_observation_space, env.single_action_space)
+    observed = (MASK_KEY,) in spec.observations.paths and len(spec.actions.mask_columns) > 0
+    observed = observed and not parts_have(env, "action_masks")
+    envs = VectorEnvs(env, replace(spec, observes_mask=observed), np.float64)
+    envs.reset(range(envs.count))
+    rows, rng = [envs.observations], np.random.default_rng(0)
+    for _ in range(TRACED_STEPS):
+        noise = spec.actions.noise(rng, envs.count, np.zeros(spec.actions.log_std_size))
+        envs.step(noise if envs.logit_masks is None else noise + envs.logit_masks)
+        rows.append(envs.observations)
+    seen, made = np.concatenate(rows), env.unwrapped.spec
+    limit = None
+    if isinstance(made, EnvSpec):
+        limit = made.kwargs.get("max_episode_steps", made.max_episode_steps)
+    return EnvFacts(
+        spec.observations.having_seen(seen),
+        env.single_action_space,
+        None if limit == -1 else limit,
+        masked=envs.logit_masks is not None,
+        observes_mask=observed,
+        double_precision=not np.array_equal(seen, seen.astype(np.float32)),
+        num_envs=envs.count,
+        left_out=sized_part(env.single_observation_space, "observation")[1],
+    )
 
 
 def _try_one_step(env: Env, label: str) -> EnvFacts:
@@ -137,4 +187,5 @@ def _try_one_step(env: Env, label: str) -> EnvFacts:
         observes_mask=observed,
         goal_conditioned=is_goal_conditioned(env, result[0]),
         double_precision=not all(np.can_cast(value.dtype, np.float32) for value in boxes),
+        left_out=sized_part(env.observation_space, "observation")[1],
     )

@@ -34,10 +34,14 @@ class TimeStep(NamedTuple):
     rewards: Sequence[float] | np.ndarray
     ends: list[EpisodeEnd]
     lost_lives: np.ndarray | None = None  # each ends the learner's return, but not the episode
+    idle: np.ndarray | None = None  # each spent the step on its reset, and ignored the action
 
 
 class VecEnv(Protocol):
-    """Environments side by side. One that ends an episode begins its next in the same step."""
+    """Environments side by side. One that ends an episode begins its next in the same step.
+
+    Or else in the following step, which it then reports as idle.
+    """
 
     observations: np.ndarray  # [envs, size], which the next step may overwrite
     logit_masks: np.ndarray | None  # [envs, outputs]; None until an environment gives a mask

@@ -12,11 +12,12 @@ from genegate.networks.actions import ILLEGAL, MASK_KEY, Head
 from genegate.networks.distributions import Gaussian
 from genegate.networks.layers import LSTM, RMS_EPSILON, Conv, Dense, Layer, Part, Pixels
 from genegate.networks.normaliser import Moments
-from genegate.networks.observations import Field
+from genegate.networks.observations import Field, ObservationCodec
 from genegate.networks.spaces import Path, choices
 from genegate.policy.policy import Policy
 
-MASK, STATE, NEXT_STATE, DETERMINISTIC = "mask", "state", "next_state", "deterministic"
+MASK, DETERMINISTIC = "mask", "deterministic"
+STATE, FRAMES = MEMORIES = "state", "frames"  # zeros at first; then the output `next_NAME`
 _NOTICEABLE_ROUNDING = 1e-3  # of a standard deviation
 
 
@@ -47,6 +48,11 @@ class Graph:
     def input(self, name: str, path: Path, dtype: Any, shape: tuple[int, ...]) -> str:
         self.inputs.append(Port(name, path, f"in{len(self.inputs)}", np.dtype(dtype), shape))
         return self.inputs[-1].value
+
+    def remember(self, value: str) -> None:
+        """Give out `value`, as the last input of the next call."""
+        port = self.inputs[-1]
+        self.outputs.append(port._replace(name=f"next_{port.name}", value=value))
 
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
         """Add an operation, whose operands are variables or arrays. Returns its variable."""
@@ -87,6 +93,8 @@ def graph_of(policy: Policy, masked: bool, sampling: bool, precise: bool) -> Gra
         for each in observations.fields
     ]
     x = g.joined(parts)
+    if observations.frames > 1:
+        x = _stacked(g, observations, x)
     normaliser = spec.normaliser(parameters.moments)
     if normaliser.mean is not None:
         x = g("Mul", g("Sub", x, normaliser.mean), normaliser.scale)
@@ -142,7 +150,7 @@ def _read(g: Graph, source: Field, precise: bool) -> str:
     space, name = source.space, _name("observation", source.path)
     x = g.input(name, source.path, np.float64 if precise else space.dtype, space.shape)
     if not source.one_hot:
-        return g.cast(g.shaped(x, source.size), np.float64)
+        return g.cast(g.shaped(x, source.frame_size), np.float64)
     counts, firsts = choices(space)
     entries = g.cast(g.shaped(x, len(counts)), np.int64)
     repeated = g("Gather", entries, np.arange(len(counts)).repeat(counts), axis=1)
@@ -150,6 +158,16 @@ def _read(g: Graph, source: Field, precise: bool) -> str:
         [first + np.arange(n) for n, first in zip(counts, firsts, strict=True)]
     )
     return g.cast(g("Equal", repeated, options), np.float64)
+
+
+def _stacked(g: Graph, codec: ObservationCodec, frame: str) -> str:
+    """Its memory is the stack, and then a 1 once an episode has begun."""
+    memory = g.input(FRAMES, (), np.float64, (codec.size + 1,))
+    earlier, begun = g.columns(memory, 0, codec.size), g.columns(memory, codec.size, codec.size + 1)
+    x = g("Gather", g.joined([earlier, frame]), codec.shifted, axis=1)
+    x = g("Where", g.cast(begun, bool), x, g("Gather", x, codec.newest, axis=1))
+    g.remember(g.joined([x, g("Max", begun, np.float64(1))]))
+    return x
 
 
 def _layer(g: Graph, layer: Layer, tensors: dict[str, np.ndarray], x: str) -> str:
@@ -169,7 +187,7 @@ def _layer(g: Graph, layer: Layer, tensors: dict[str, np.ndarray], x: str) -> st
             kept = g("Mul", forget_gate, g.columns(state, units, 2 * units))
             cell = g("Add", kept, g("Mul", input_gate, g("Tanh", new)))
             x = g("Mul", output_gate, g("Tanh", cell))
-            g.outputs.append(g.inputs[-1]._replace(name=NEXT_STATE, value=g.joined([x, cell])))
+            g.remember(g.joined([x, cell]))
             return x
         case Pixels():
             order = [0, *(axis + 1 for axis in layer.axes)]

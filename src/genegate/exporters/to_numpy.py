@@ -8,7 +8,7 @@ from string import Template
 import numpy as np
 from gymnasium import spaces
 
-from genegate.exporters.graph import DETERMINISTIC, MASK, NEXT_STATE, STATE, Graph, graph_of
+from genegate.exporters.graph import DETERMINISTIC, MASK, MEMORIES, Graph, graph_of
 from genegate.networks.spaces import nested
 from genegate.policy.policy import Policy
 
@@ -65,8 +65,8 @@ def numpy_source(policy: Policy) -> str:
             value = f"_flat_mask(mask, {options!r})"
         elif port.name == DETERMINISTIC:
             value = DETERMINISTIC
-        elif port.name == STATE:
-            value = f"np.zeros({port.shape}) if self._state is None else self._state"
+        elif port.name in MEMORIES:
+            value = f"self._memory.get('next_{port.name}', np.zeros({port.shape}))"
         else:
             value = "observation" + "".join(f"[{key!r}]" for key in port.path)
         lines.append(
@@ -76,7 +76,8 @@ def numpy_source(policy: Policy) -> str:
         names = [f"_C['{name}']" if name in graph.constants else name for name in inputs]
         expression = _EXPRESSIONS[operator].format(*names, all=", ".join(names), **attributes)
         lines.append(f"{output} = {expression}")
-    lines += [f"self._state = {port.value}" for port in graph.outputs if port.name == NEXT_STATE]
+    memories = graph.outputs[len(actions.heads) :]
+    lines += [f"self._memory[{port.name!r}] = {port.value}" for port in memories]
     values = (
         _Code(
             f"{port.value}.item()"

@@ -16,6 +16,7 @@ from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.presets import PLAIN_GATES
 
 MAX_BATCH_VALUES = 2**28
+_SHORTEST_HORIZON = 16  # to which a wide vector environment shortens the default
 
 
 def plain_and_gated(learner: type[Learner], plain: str, gated: str) -> dict[str, Algorithm]:
@@ -32,9 +33,11 @@ class Learning(Algorithm):
     def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
         gates = PLAIN_GATES if facts.observations.images else {}
         defaults = gates | self._learner.defaults_for(facts, steps)
-        if facts.one_instance:  # it takes as many steps between updates as all actors would
-            usual = self.model.model_construct(**{**self.defaults, **defaults})
-            defaults |= {"actors": 1, "horizon": usual.batch_size}  # type: ignore[attr-defined]
+        if actors := 1 if facts.one_instance else facts.num_envs:
+            # As many steps between updates as the usual actors would take.
+            usual: Any = self.model.model_construct(**{**self.defaults, **defaults})
+            horizon = max(usual.batch_size // actors, min(usual.horizon, _SHORTEST_HORIZON))
+            defaults |= {"actors": actors, "horizon": horizon}
         return defaults
 
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
@@ -44,6 +47,11 @@ class Learning(Algorithm):
         if facts.one_instance and settings.actors > 1:
             raise InputError(
                 "two instances of this environment cannot play at once, so actors must be 1"
+            )
+        if facts.num_envs and settings.actors != facts.num_envs:
+            raise InputError(
+                f"this vector environment has {facts.num_envs:,} environments, so actors must be "
+                f"that, not {settings.actors:,}"
             )
         self._learner.check(spec, settings)
         if spec.network.recurrent:

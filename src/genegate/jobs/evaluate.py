@@ -8,7 +8,7 @@ from typing import Any
 from genegate.collect.collector import Collector
 from genegate.collect.episodes import Evaluation
 from genegate.collect.video import film
-from genegate.envs.sources import EnvLike, env_source
+from genegate.envs.sources import EnvLike, Wrappers, env_source, with_wrappers
 from genegate.errors import InputError
 from genegate.jobs.interrupts import watched
 from genegate.policy.policy import Policy
@@ -42,14 +42,15 @@ def evaluate(
     *,
     stochastic: bool | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Wrappers | None = None,
     workers: int = 1,
     video: str | PathLike[str] | None = None,
 ) -> Evaluation:
     """Play whole episodes, by default the ones that scored the policy's run.
 
     Without `env`, the environment is the one that the policy was trained on. For that one,
-    named or not, `env_kwargs` are laid over the arguments that it had then. `video` names an mp4
-    or gif file for the first episode.
+    named or not, `env_kwargs` are laid over the arguments that it had then, and `wrappers`
+    replace its own. `video` names an mp4 or gif file for the first episode.
     """
     settings = EvaluateSettings.checked(
         {"episodes": episodes, "seed": seed, "stochastic": stochastic, "workers": workers}
@@ -60,7 +61,7 @@ def evaluate(
     if env is None and recorded.origin is None:
         raise InputError("this policy does not name its environment; give one (--env)")
     chosen = recorded.env() if env is None else env
-    kwargs = recorded.kwargs_for(chosen, env_kwargs)
+    kwargs = recorded.kwargs_for(chosen, with_wrappers(env_kwargs, wrappers))
     seeds = scoring_seeds(settings.seed, settings.episodes)
     if video is not None:
         film(Path(video).expanduser(), policy, chosen, kwargs, seeds[0], settings.stochastic)

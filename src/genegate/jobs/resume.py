@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from genegate.algorithms.registry import TRAIN
-from genegate.envs.sources import EnvLike, EnvSource, env_source
+from genegate.envs.sources import EnvLike, EnvSource, Wrappers, env_source, with_wrappers
 from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.jobs.interrupts import watched
@@ -31,6 +31,7 @@ def resume(
     total_steps: float | None = None,
     *,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Wrappers | None = None,
     ray: str | None = None,
     progress: Progress = False,
     **settings: Any,
@@ -43,6 +44,7 @@ def resume(
             run is someone else's. If it has changed, the policy so far is kept as a copy.
         total_steps: A new budget for the whole run, which extends a finished one.
         env_kwargs: Keyword arguments for the environment, laid over those that it had.
+        wrappers: In place of those that it had.
         ray: As for `train`.
         progress: As for `train`.
         **settings: `workers`, `device`, `target` or `time_limit`, to change them; `schedule` or
@@ -66,7 +68,9 @@ def resume(
                 "or pass it to genegate.resume"
             )
         chosen = recorded.env() if env is None else env
-        source = env_source(chosen, recorded.kwargs_for(chosen, env_kwargs))
+        source = env_source(
+            chosen, recorded.kwargs_for(chosen, with_wrappers(env_kwargs, wrappers))
+        )
         start = folder.checkpoint()
         if start.training and has_changed(config, source):
             start.training["best"]["seeds"] = []  # the held policy must earn its score again

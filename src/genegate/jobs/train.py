@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from genegate.algorithms.registry import DEFAULT_ALGORITHM, TRAIN
-from genegate.envs.sources import EnvLike, env_source
+from genegate.envs.sources import EnvLike, Wrappers, env_source, with_wrappers
 from genegate.errors import InputError
 from genegate.evolution.strategies import by_name
 from genegate.evolution.strategy import Strategy
@@ -32,6 +32,7 @@ def train(
     out: str | PathLike[str] | None = None,
     preset: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Wrappers | None = None,
     init: PolicyLike | None = None,
     ray: str | None = None,
     progress: Progress = False,
@@ -41,11 +42,13 @@ def train(
 
     Args:
         env: A Gymnasium id, `file.py:Name`, `package.module:Name`, a class, a factory or an
-            instance.
+            instance. It may be a vector environment.
         algo: The algorithm's name, or your own subclass of `Strategy`.
         out: The run folder to create. Without it, no files are written.
         preset: A paper's settings, by name.
         env_kwargs: Keyword arguments for the environment.
+        wrappers: Each takes the environment and returns another; the first is the innermost.
+            One that is named as `file.py:Name` or `package.module:Name` is recorded with the run.
         init: A policy, run folder or policy file to start from. If training does not clearly
             beat it on fresh episodes, it is the result.
         ray: For an evolution strategy, a Ray cluster to play on: `HOST:PORT`, `auto` or `local`.
@@ -58,6 +61,7 @@ def train(
     path = None if out is None else Path(out).expanduser()
     if path is not None:
         check_free(path)
+    env_kwargs = with_wrappers(env_kwargs, wrappers)
     plan, config = planned(env, algo, preset, env_kwargs, init, settings)
     plan.check(ray)
     with ExitStack() as stack:
@@ -82,11 +86,13 @@ def planned(
     if isinstance(algo, type):
         settings = {"name": algo.__name__, **settings}
     algo, settings = by_name(algo, settings)
-    steps = _settings(algo, preset, settings, saved, {}).steps  # before an environment is built
+    given = _settings(algo, preset, settings, saved, {})  # before an environment is built
     source = env_source(env, env_kwargs)
-    facts = source.probe()
+    facts = source.probe().stacking(given.frame_stack)
+    for name in facts.left_out:
+        source.say_once(f"{name} has no fixed size, so the policy does not see it")
     checked = _settings(
-        algo, preset, settings, saved, TRAIN[algo].defaults_for(facts, settings, steps)
+        algo, preset, settings, saved, TRAIN[algo].defaults_for(facts, settings, given.steps)
     )
     if saved is None:
         start = Checkpoint(Policy(*TRAIN[algo].first_policy(facts, checked)), None, None)
@@ -136,6 +142,7 @@ def _inherited_settings(policy: Policy) -> dict[str, Any]:
     spec, hidden = policy.spec, policy.spec.network.hidden
     kind = "lstm" if spec.network.recurrent else "mlp" if hidden else "linear"
     inherited: dict[str, Any] = {"policy": kind, "scale_actions": spec.scale_actions}
+    inherited["frame_stack"] = spec.observations.frames
     if spec.observations.continuous:
         inherited["normalize_observations"] = policy.parameters.moments is not None
     return inherited | ({"hidden": hidden} if hidden else {})

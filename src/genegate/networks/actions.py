@@ -68,6 +68,11 @@ class ActionCodec:
         parts = [head.distribution.decode(raw_actions[:, head.columns]) for head in self.heads]
         return [nested(self.space, iter(values)) for values in zip(*parts, strict=True)]
 
+    def batch(self, raw_actions: np.ndarray) -> Any:
+        """The same actions as a vector environment takes them: an array for each leaf."""
+        parts = (head.distribution.batch(raw_actions[:, head.columns]) for head in self.heads)
+        return nested(self.space, parts)
+
     def options(self, raw_actions: np.ndarray) -> tuple[np.ndarray, int]:
         """Each row's option in each choice [rows, choices], numbered through, and their count.
 

@@ -46,13 +46,17 @@ class Gaussian:
         return noise
 
     def decode(self, raw_actions: np.ndarray) -> Iterable[Any]:
+        actions = self.batch(raw_actions)
+        return actions if actions.ndim > 1 else map(np.asarray, actions)
+
+    def batch(self, raw_actions: np.ndarray) -> np.ndarray:
         if self._stretched:
             raw_actions = raw_actions * self.radius + self.centre
         if self.whole:
             raw_actions = np.rint(raw_actions)
         clipped = np.minimum(np.maximum(raw_actions, self.low), self.high)
         actions: np.ndarray = clipped.astype(self._dtype, copy=False).reshape(self._rows_shape)
-        return actions if actions.ndim > 1 else map(np.asarray, actions)
+        return actions
 
     def options(self, raw_actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.digitize(raw_actions, [-1 / 3, 1 / 3]), np.full(self.size, 3)
@@ -86,6 +90,9 @@ class Categoricals:
         return rng.gumbel(size=(steps, self.size)).astype(np.float32)
 
     def decode(self, raw_actions: np.ndarray) -> Iterable[Any]:
+        return self.batch(raw_actions)
+
+    def batch(self, raw_actions: np.ndarray) -> np.ndarray:
         chosen = self._by_choice(raw_actions).argmax(axis=-1) + self.firsts
         actions: np.ndarray = chosen.astype(self._dtype).reshape(self._rows_shape)
         return actions

@@ -57,12 +57,16 @@ def kind_of(space: Any, seen: np.ndarray) -> Kind:
     return "grid" if large and could_be_picture else "values"
 
 
-def pixels_of(space: Any, kind: Kind) -> Pixels | None:
-    """The layer that reads a picture or a grid."""
+def pixels_of(space: Any, kind: Kind, frames: int = 1) -> Pixels | None:
+    """The layer that reads a picture or a grid. Stacked frames are more channels."""
     if kind == "values" or (axes := image_axes(space)) is None:
         return None
     bounds = (space.low.min(), space.high.max()) if kind == "picture" else (0, 1)
-    return Pixels(space.shape, axes, *map(float, bounds))
+    shape = space.shape
+    if frames > 1:
+        height, width, *channels = (axis + 1 for axis in axes)
+        shape, axes = (frames, *shape), (height, width, 0, *channels)
+    return Pixels(shape, axes, *map(float, bounds))
 
 
 def _plan(pixels: Pixels) -> tuple[list[tuple[int, int, int]], int]:

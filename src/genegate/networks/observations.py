@@ -9,31 +9,36 @@ from gymnasium import Space, spaces
 
 from genegate.errors import InputError
 from genegate.networks.images import Kind, image_axes, kind_of, pixels_of
-from genegate.networks.spaces import Leaf, choices, leaves
+from genegate.networks.spaces import Leaf, choices, leaves, sized_part
 
 MAX_OBSERVATION_SIZE = 2**24
 
 
 class Field:
-    """One leaf's columns: its values or, for Discrete and MultiDiscrete, their one-hot codes."""
+    """One leaf's columns: its values or, for Discrete and MultiDiscrete, their one-hot codes.
 
-    def __init__(self, leaf: Leaf, start: int, kind: Kind) -> None:
+    They come once for each of the stacked `frames`, the oldest first.
+    """
+
+    def __init__(self, leaf: Leaf, start: int, kind: Kind, frames: int) -> None:
         self.name, self.path, self.space = leaf
-        self.kind, self.pixels = kind, pixels_of(self.space, kind)
+        self.kind, self.pixels = kind, pixels_of(self.space, kind, frames)
         self.one_hot = isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
-        self.size = math.prod(self.space.shape)
+        self.frame_size = math.prod(self.space.shape)
         if self.one_hot:
             self._counts, self._firsts = choices(self.space)
             self._offsets = self._counts.cumsum() - self._counts
-            self.size = int(self._counts.sum())
+            self.frame_size = int(self._counts.sum())
+        self.size = frames * self.frame_size
         self.columns = slice(start, start + self.size)
+        self.newest = slice(self.columns.stop - self.frame_size, self.columns.stop)
         self.continuous = isinstance(self.space, spaces.Box) and kind != "picture"
 
     def encoded(self, value: Any) -> np.ndarray:
-        code = np.zeros(self.size, np.float32)
+        code = np.zeros(self.frame_size, np.float32)
         if not self.space.shape:
             index = int(value) - int(self.space.start)
-            inside = 0 <= index < self.size and int(value) == value
+            inside = 0 <= index < self.frame_size and int(value) == value
         else:
             places = np.ravel(value).astype(int) - self._firsts
             whole = places + self._firsts == np.ravel(value)
@@ -45,12 +50,26 @@ class Field:
         return code
 
     def value_in(self, observation: Any) -> np.ndarray:
+        return self.checked(self.part_of(observation))
+
+    def batch_in(self, observations: Any) -> np.ndarray:
+        """[rows, frame size], from observations that are batched as a vector environment's are."""
+        values, shape = np.asarray(self.part_of(observations)), self.space.shape
+        if not values.ndim or not len(values):
+            raise InputError(f"{self.name} has shape {values.shape}, which is no batch of {shape}")
+        if values.shape[1:] != shape or (values.dtype != self.space.dtype and self.pixels):
+            values = np.array([self.checked(value) for value in values])
+        if self.one_hot:
+            return np.array([self.encoded(value) for value in values.reshape(-1, *shape)])
+        return values.reshape(len(values), -1)
+
+    def part_of(self, observation: Any) -> Any:
         try:
             for key in self.path:
                 observation = observation[key]
         except (LookupError, TypeError):
             raise InputError(f"{self.name} is in the space, but not in the observation") from None
-        return self.checked(observation)
+        return observation
 
     def checked(self, value: Any) -> np.ndarray:
         values, space = np.asarray(value), self.space
@@ -73,14 +92,18 @@ class Field:
 
 
 class ObservationCodec:
-    """`kinds` says how to read each leaf of the space; by default, as plain values."""
+    """`kinds` says how to read each leaf of the space; by default, as plain values.
 
-    def __init__(self, space: Space[Any], kinds: Sequence[Kind] = ()) -> None:
-        self.space = space
+    A row holds the last `frames` observations. Parts of a Dict with no fixed size are left out.
+    """
+
+    def __init__(self, space: Space[Any], kinds: Sequence[Kind] = (), frames: int = 1) -> None:
+        space = sized_part(space, "observation")[0]
+        self.space, self.frames = space, frames
         self.fields: list[Field] = []
         self.size = 0
         for index, leaf in enumerate(leaves(space, "observation")):
-            self.fields.append(Field(leaf, self.size, kinds[index] if kinds else "values"))
+            self.fields.append(Field(leaf, self.size, kinds[index] if kinds else "values", frames))
             self.size += self.fields[-1].size
         if not 0 < self.size <= MAX_OBSERVATION_SIZE:
             raise InputError(
@@ -109,9 +132,36 @@ class ObservationCodec:
         ]
         self._vector_shape = space.shape if len(space.shape or ()) == 1 else None
         # Copies an observation into a row [size], so that the environment may reuse its arrays.
-        self.write: Callable[[Any, np.ndarray], None] = (
-            self._write_box if isinstance(space, spaces.Box) else self._write_fields
-        )
+        self.write: Callable[[Any, np.ndarray], None]
+        self.write = self._write_box if isinstance(space, spaces.Box) else self._write_fields
+        if frames > 1:
+            self._write_frame, self.write = self.write, self._write_stacked
+            # For each column, its source: in a row followed by a new frame; in the newest frame.
+            columns = np.arange(self.size + self.size // frames)
+            self.shifted, self.newest = columns[: self.size].copy(), columns[: self.size].copy()
+            for field in self.fields:
+                self.shifted[field.columns] += field.frame_size
+                new = columns[self.size + field.columns.start // frames :][: field.frame_size]
+                self.shifted[field.newest] = new
+                self.newest[field.columns] = np.tile(columns[field.newest], frames)
+
+    def stacking(self, frames: int) -> "ObservationCodec":
+        return ObservationCodec(self.space, [field.kind for field in self.fields], frames)
+
+    def following(self, rows: np.ndarray, observations: Any) -> np.ndarray:
+        """New rows [rows, size], once a batch of `observations` has followed `rows`."""
+        parts = [field.batch_in(observations) for field in self.fields]
+        for field, part in zip(self.fields, parts, strict=True):
+            if len(part) != len(rows):
+                raise InputError(f"{field.name} has {len(part)} rows, not {len(rows)}")
+        earlier = [rows] if self.frames > 1 else []
+        joined = np.concatenate([*earlier, *parts], axis=1, dtype=rows.dtype, casting="unsafe")
+        return joined.take(self.shifted, axis=1) if earlier else joined
+
+    def begin(self, rows: np.ndarray, which: Any = ...) -> None:
+        """An episode's first observation also stands for the frames before it."""
+        if self.frames > 1:
+            rows[which] = rows[which][..., self.newest]
 
     def having_seen(self, rows: np.ndarray) -> "ObservationCodec":
         """The codec that suits observations like `rows`, which this one wrote."""
@@ -125,18 +175,23 @@ class ObservationCodec:
                 path: leaf.shape if isinstance(leaf, spaces.Box) else leaf
                 for _, path, leaf in leaves(each, "observation")
             }
-            for each in (self.space, space)
+            for each in (self.space, sized_part(space, "observation")[0])
         )
         return ours == theirs
 
     def not_finite(self, row: np.ndarray) -> str | None:
         """Where `row` first holds NaN or infinity, in words."""
         for field in self.fields:
-            values = row[field.columns]
+            values = row[field.newest]
             for at in np.flatnonzero(~np.isfinite(values))[:1]:
                 index = [int(i) for i in np.unravel_index(at, field.space.shape)]
                 return f"{field.name}{index or ''} is {values[at]}"
         return None
+
+    def _write_stacked(self, observation: Any, row: np.ndarray) -> None:
+        frame = np.empty(self.size // self.frames, row.dtype)
+        self._write_frame(observation, frame)
+        row[...] = np.concatenate([row, frame])[self.shifted]
 
     def _write_box(self, observation: Any, row: np.ndarray) -> None:
         values = np.asarray(observation)

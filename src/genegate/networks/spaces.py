@@ -1,6 +1,6 @@
 """Walking, rebuilding and storing Gymnasium spaces, however they are nested."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,25 @@ def leaves(space: Space[Any], name: str, path: Path = ()) -> list[Leaf]:
     return found
 
 
+def sized_part(space: Space[Any], name: str) -> tuple[Space[Any], list[str]]:
+    """`space` without the parts of a Dict that have no fixed size, and the names of those."""
+    if not isinstance(space, spaces.Dict):
+        return space, []
+    kept, left_out = [], []
+    for key, child in space.spaces.items():
+        child, inner = sized_part(child, f"{name}[{key!r}]")
+        if _is_sized(child):
+            kept.append((key, child))
+        left_out += inner if _is_sized(child) else [f"{name}[{key!r}]"]
+    return (spaces.Dict(kept), left_out) if kept and left_out else (space, [])
+
+
+def _is_sized(space: Space[Any]) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return all(_is_sized(child) for _, child in _children(space))
+    return isinstance(space, _LEAVES)
+
+
 def _children(space: Any) -> list[tuple[Any, Space[Any]]]:
     return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
@@ -53,6 +72,15 @@ def nested(space: Space[Any], values: Iterator[Any]) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(nested(child, values) for child in space.spaces)
     return next(values)
+
+
+def row_of(batch: Any, row: int) -> Any:
+    """One environment's part of what a vector environment returned, however that is nested."""
+    if isinstance(batch, Mapping):
+        return {key: row_of(part, row) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(row_of(part, row) for part in batch)
+    return batch[row]
 
 
 def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -41,7 +41,7 @@ def disassemble(policy: Policy) -> tuple[dict[str, Any], Arrays]:
         for name, value in parameters.moments._asdict().items():
             arrays[f"normaliser.{name}"] = np.asarray(value, np.float64)
     # Naming a user's own code would let a file decide what runs, and would give paths away.
-    origin = policy.origin if policy.origin and _is_plain_id(policy.origin.env) else None
+    origin = policy.origin if policy.origin and not policy.origin.names_code else None
     header = {
         "format": FORMAT,
         "observation_space": spaces.describe(policy.observation_space, "observation", arrays),
@@ -52,6 +52,7 @@ def disassemble(policy: Policy) -> tuple[dict[str, Any], Arrays]:
         "masked": spec.masked,
         "observes_mask": spec.observes_mask,
         "observation_kinds": [field.kind for field in spec.observations.fields],
+        "frame_stack": spec.observations.frames,
         "layers": [_describe_layer(layer) for layer in spec.network.layers],
         "origin": origin._asdict() if origin else None,
     }
@@ -82,10 +83,6 @@ def read_policy(path: Path) -> Policy:
         AssertionError,
     ) as cause:
         raise InputError(f"{path} is not a whole genegate policy file ({cause})") from cause
-
-
-def _is_plain_id(env: str) -> bool:
-    return ":" not in env
 
 
 def _describe_layer(layer: Layer) -> dict[str, Any]:
@@ -124,7 +121,8 @@ def assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
     observation_space = spaces.build(header["observation_space"], "observation", arrays)
     if header["format"] == 1:
         header = _from_format_1(header, ObservationCodec(observation_space), network)
-    observations = ObservationCodec(observation_space, header["observation_kinds"])
+    frames = header.get("frame_stack", 1)
+    observations = ObservationCodec(observation_space, header["observation_kinds"], frames)
     action_space = spaces.build(header["action_space"], "action", arrays)
     actions = ActionCodec(action_space, header["scale_actions"])
     given = [observations.size, *(layer.outputs for layer in network.layers)]
@@ -147,8 +145,8 @@ def assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
         array("gate", network.genes) if "gate" in arrays else None,
         moments,
     )
-    origin = header["origin"]
-    named = origin and _is_plain_id(origin["env"])
+    named = header["origin"]
+    origin = named and Origin(named["env"], tuple(named["env_args"]))
     return Policy(
         PolicySpec(
             observations,
@@ -161,5 +159,5 @@ def assemble(header: dict[str, Any], arrays: Arrays) -> Policy:
             header["observes_mask"],
         ),
         parameters,
-        Origin(origin["env"], tuple(origin["env_args"])) if named else None,
+        origin if origin and not origin.names_code else None,
     )

@@ -15,7 +15,7 @@ from genegate.envs.arguments import format_env_args, parse_env_args
 from genegate.envs.sources import EnvLike, EnvSource, label_of
 from genegate.errors import InputError
 from genegate.fingerprints import Reference, fingerprint
-from genegate.policy.policy import Origin
+from genegate.policy.policy import WRAPPERS, Origin
 from genegate.runs import ownership
 from genegate.runs.escaping import shell_word
 
@@ -128,28 +128,39 @@ class Recorded:
         if not self.is_same_as(env):
             return given
         if missing := [name for name in self.args_not_stored if name not in given]:
+            if WRAPPERS in missing:
+                raise InputError("this run's wrappers are Python objects: pass them again")
             raise InputError(
                 f"this run's environment had arguments that text cannot hold "
                 f"({', '.join(missing)}): pass them again in env_kwargs"
             )
         if not self.trusted and (flags := self._doubtful_flags(given)):
-            raise _not_trusted("an argument", flags.strip())
+            named = "a wrapper" if flags.startswith(" --wrapper") else "an argument"
+            raise _not_trusted(named, flags.strip())
         return parse_env_args(self.env_args) | given
 
     def _doubtful_flags(self, given: Mapping[str, Any]) -> str:
         """The arguments that could name a module or a file, as the user would type them."""
         return "".join(
-            f" --env-arg {shell_word(f'{name}={value!r}')}"
+            _as_flags(name, value)
             for name, value in parse_env_args(self.env_args).items()
             if name not in given and not _is_inert(value, words=True)
         )
 
     def is_same_as(self, env: EnvLike) -> bool:
-        if isinstance(env, gymnasium.Env | EnvSource) or label_of(env) != self.label:
+        if isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv | EnvSource):
+            return False
+        if label_of(env) != self.label:
             return False
         old = _file(self.origin.env) if self.origin else None
         new = _file(env) if isinstance(env, str) else None
         return not (old and new and old.name != new.name and old.is_file())
+
+
+def _as_flags(name: str, value: Any) -> str:
+    if name == WRAPPERS and isinstance(value, list):
+        return "".join(f" --wrapper {shell_word(str(each))}" for each in value)
+    return f" --env-arg {shell_word(f'{name}={value!r}')}"
 
 
 def _file(env: str) -> Path | None:
@@ -171,14 +182,15 @@ def _is_own(config: Mapping[str, Any]) -> bool:
 
 def _meaning(origin: Origin) -> list[Any]:
     """What to remember: with the working folder, if the name depends on that."""
-    file = _file(origin.env)
-    anywhere = file.is_absolute() if file else ":" not in origin.env
+    wrappers = parse_env_args(origin.env_args).get(WRAPPERS)
+    names = [origin.env, *map(str, wrappers if isinstance(wrappers, list) else [])]
+    anywhere = all(file.is_absolute() if (file := _file(n)) else ":" not in n for n in names)
     return [origin.env, sorted(origin.env_args), None if anywhere else Path.cwd()]
 
 
 def _is_harmless(origin: Origin) -> bool:
     """A registered id, with no argument that could name a module, a file or an address."""
-    if ":" in origin.env:
+    if origin.names_code:
         return False
     spec = gymnasium.registry.get(origin.env)
     # Gymnasium's own tasks take words such as FrozenLake's "8x8"; others might import one.

@@ -42,6 +42,9 @@ class TrainSettings(Settings):
     normalize_observations: bool = Field(
         default=True, description="standardise Box observations, and clip them at 10"
     )
+    frame_stack: Count = Field(
+        default=1, le=1024, description="how many of the latest observations the policy sees"
+    )
     name: Label | None = Field(default=None, description="what reports call these settings")
     task: Label | None = Field(default=None, description="what reports call the environment")
 
