@@ -11,7 +11,7 @@ from genegate.algorithms.advantages import RewardScale, generalised_advantages, 
 from genegate.algorithms.compilation import Compiled
 from genegate.algorithms.compiled import Arrays
 from genegate.algorithms.gradient import Batch, GradientLearner, GradientSettings
-from genegate.algorithms.transitions import Transitions, flat, transitions_of
+from genegate.algorithms.transitions import Transitions, transitions_of
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
 from genegate.lazy import jax, jnp
@@ -106,8 +106,8 @@ class ActorCritic(GradientLearner):
         reward_scale, advantages = self._advantages(
             arrays["reward_scale"], seen, values, next_values
         )
-        returns, advantages = values + advantages, self.scaled_advantages(advantages)
-        taken = flat((seen.logit_masks, seen.raw_actions))
+        returns, scaled = values + advantages, self.scaled_advantages(seen.samples(advantages))
+        taken = seen.samples((seen.logit_masks, seen.raw_actions))
 
         def log_prob_and_entropy(actor: Array, features: Array, *taken: Any) -> tuple[Array, Array]:
             outputs = (trunk.outputs if trunk else self.outputs)(actor, features, batch.gate)
@@ -132,13 +132,13 @@ class ActorCritic(GradientLearner):
             rows = jax.tree.map(lambda x: x.at[indices].get(mode="promise_in_bounds"), samples)
             return descend(states, rows), None
 
-        old_log_probs, entropy = log_prob_and_entropy(old["actor"], flat(features), *taken)
-        samples = flat(seen.inputs), taken, old_log_probs, advantages.ravel(), returns.ravel()
+        old_log_probs, entropy = log_prob_and_entropy(old["actor"], seen.samples(features), *taken)
+        samples = seen.samples(seen.inputs), taken, old_log_probs, scaled, seen.samples(returns)
         if batch.minibatches is None:
             states = descend(states, samples)
         else:
             states = jax.lax.scan(descend_on, states, batch.minibatches)[0]
-        metrics = {"entropy": entropy, "value_loss": jnp.square(values - returns).mean()}
+        metrics = {"entropy": entropy, "value_loss": jnp.square(seen.samples(advantages)).mean()}
         return states | {"reward_scale": reward_scale}, metrics
 
     def values(self, weights: Arrays, features: Array) -> Array:

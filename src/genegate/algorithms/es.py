@@ -43,7 +43,9 @@ class Evolved(Algorithm):
         super().__init__((PolicySearchSettings, strategy), defaults)
 
     def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
-        return {"policy": "mlp"} if "hidden" in given or facts.observations.images else {}
+        network = {"policy": "mlp"} if "hidden" in given or facts.observations.images else {}
+        width = (facts.num_envs or 0) // 2 * 2  # a candidate for each environment, in pairs
+        return network | ({"population": width} if width > self.defaults["population"] else {})
 
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
         hidden = () if settings.policy == "linear" else settings.hidden

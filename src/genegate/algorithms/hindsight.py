@@ -22,8 +22,8 @@ class Hindsight(Stateful):
     CHECKPOINT = keys(unfinished="_unfinished")
 
     def __init__(self, spec: PolicySpec, actors: int, rng: np.random.Generator) -> None:
-        self._columns = {field.path: field.columns for field in spec.observations.fields}
-        self._rng = rng
+        self._fields = {field.path: field for field in spec.observations.fields}
+        self._frames, self._rng = spec.observations.frames, rng
         self._unfinished: list[Steps | None] = [None] * actors  # each actor's episode so far
         self._collector: Collector | None = None
 
@@ -48,16 +48,19 @@ class Hindsight(Stateful):
     def _with_other_goals(self, episode: Steps) -> Iterator[Steps]:
         """Only the goal's part of a reward changes, so a cost of effort stays."""
         assert self._collector is not None
-        desired = self._columns[DESIRED,]
-        achieved = episode.observations[1:, self._columns[ACHIEVED,]]
+        desired = self._fields[DESIRED,]
+        achieved = episode.observations[1:, self._fields[ACHIEVED,].newest]
         lengths = self._rng.integers(len(achieved), size=_GOALS_FOR_AN_EPISODE) + 1
-        goals = [episode.observations[:-1, desired], *(achieved[[n - 1] * n] for n in lengths)]
+        goals = [
+            episode.observations[:-1, desired.newest],
+            *(achieved[[n - 1] * n] for n in lengths),
+        ]
         reached = np.concatenate([achieved[: len(each)] for each in goals])
         outcomes = self._collector.goal_outcomes(reached, np.concatenate(goals))
         real, *others = np.split(outcomes, np.cumsum([len(each) for each in goals])[:-1])
         for length, (rewards, terminated) in zip(lengths, (each.T for each in others), strict=True):
             steps = Steps(*(array[: length + 1].copy() for array in episode))
-            steps.observations[:, desired] = achieved[length - 1]
+            steps.observations[:, desired.columns] = np.tile(achieved[length - 1], self._frames)
             steps.rewards[:-1] += rewards - real[:length, 0]
             steps.kinds[:] = [*np.where(terminated, TERMINAL, STEP), OBSERVATION]
             steps.rewards[-1] = 0

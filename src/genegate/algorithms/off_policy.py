@@ -234,7 +234,7 @@ class OffPolicyLearner(CompiledLearner):
         self._parameters = self._parameters._replace(weights=mean)
 
     def _remember(self, rollout: Rollout) -> None:
-        self.steps += rollout.rewards.size
+        self.steps += rollout.steps
         steps = steps_of(rollout, self.spec.actions.mask_columns)
         self._replay.add(steps)
         for rewards, ended in zip(rollout.rewards, rollout.flags()[1], strict=True):

@@ -157,9 +157,13 @@ def steps_of(rollout: Rollout, mask_columns: np.ndarray) -> Steps:
     arrays = rollout.observations, masks[..., mask_columns] == 0, rollout.raw_actions
     steps = Steps(*map(by_actor, (*arrays, rollout.rewards, kinds)))
     cut = [end for end in rollout.ends if end.final_observation is not None]
+    after = np.array([end.actor * (length + 1) + end.step + 1 for end in cut], int)
+    if rollout.idle is not None:
+        idle = np.flatnonzero(by_actor(rollout.idle))
+        steps = Steps(*(np.delete(array, idle, axis=0) for array in steps))
+        after -= idle.searchsorted(after)
     if not cut:
         return steps
-    after = [end.actor * (length + 1) + end.step + 1 for end in cut]
     last_masks = np.array([end.final_logit_mask for end in cut])
     legal = last_masks[:, mask_columns] == 0
     finals: list[Any] = [[end.final_observation for end in cut], legal, 0, 0, OBSERVATION]

@@ -22,12 +22,27 @@ class Transitions(NamedTuple):
     rewards: Array
     terminated: Array  # no reward can follow: a true ending, or a lost life
     ended: Array  # that, or a time limit
+    # [samples] indices: each step's own or, for a step that was spent on a reset, a real one's.
+    real: Array | None = None
 
     @classmethod
     def of(cls, rollout: Rollout, inputs: Any, next_inputs: Array) -> "Transitions":
         masks = None if rollout.logit_masks is None else rollout.logit_masks[:-1]
         rewards = rollout.rewards.astype(np.float32)
-        return cls(inputs, next_inputs, masks, rollout.raw_actions, rewards, *rollout.flags())
+        real = None if rollout.idle is None else _with_stand_ins(rollout.idle.ravel())
+        return cls(inputs, next_inputs, masks, rollout.raw_actions, rewards, *rollout.flags(), real)
+
+    def samples(self, arrays: Any) -> Any:
+        """Any tree of arrays, from [steps, actors, ...] to the [samples, ...] to learn from."""
+        rows = flat(arrays)
+        return rows if self.real is None else jax.tree.map(lambda x: x[self.real], rows)
+
+
+def _with_stand_ins(idle: np.ndarray) -> np.ndarray:
+    """A compiled update's shapes are fixed, so evenly spaced steps count twice instead."""
+    indices, real, holes = np.arange(len(idle), dtype=np.int32), np.flatnonzero(~idle), idle.sum()
+    indices[idle] = real[(2 * np.arange(holes) + 1) * len(real) // (2 * max(holes, 1))]
+    return indices
 
 
 def transitions_of(rollout: Rollout, normalise: Normaliser) -> Transitions:

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from genegate.envs.sources import Wrappers, with_wrappers
 from genegate.jobs.batch import run_all
 from genegate.jobs.contestants import Entries, Envs, Job, jobs_of
 from genegate.jobs.execution import Progress
@@ -70,6 +71,7 @@ def compare(
     *,
     out: str | PathLike[str] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Wrappers | None = None,
     target: float | None = None,
     workers: int | None = None,
     ray: str | None = None,
@@ -87,6 +89,7 @@ def compare(
             finished there, and resumes or retries the rest. Runs of other code or arguments are
             refused. Without it, nothing is kept.
         env_kwargs: Keyword arguments for every environment.
+        wrappers: As for `train`, round every environment.
         target: The training score to time each run to. It stops none.
         workers: Runs at a time; by default, one for each usable core.
         ray: A Ray cluster to run on: `HOST:PORT`, `auto` or `local`.
@@ -95,6 +98,7 @@ def compare(
         **settings: `steps`, `preset` and others of `train`, for every entry that has them.
     """
     own = CompareSettings.checked({"seeds": seeds, "target": target, "workers": workers})
+    env_kwargs = with_wrappers(env_kwargs, wrappers)
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).expanduser()
         jobs = jobs_of(folder, envs, algos, own.seeds, env_kwargs, settings)

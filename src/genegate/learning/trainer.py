@@ -52,8 +52,9 @@ class RolloutTrainer(Trainer):
         rollout = self._collector.collect(
             self._acting(), self._settings.horizon, self._learner.exploration
         )
-        self._learn(rollout, steps / self._settings.steps)
-        return Played(rollout.rewards.size, [end.score for end in rollout.ends])
+        if rollout.steps:  # in a horizon of 1, all actors may have been resetting
+            self._learn(rollout, steps / self._settings.steps)
+        return Played(rollout.steps, [end.score for end in rollout.ends])
 
     def metrics(self) -> Metrics:
         return self._learner.metrics()

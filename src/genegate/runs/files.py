@@ -60,7 +60,7 @@ def read_config(folder: Path) -> dict[str, Any] | None:
     config = read_toml(folder / CONFIG_FILE)
     if "horizon" in config:  # the first release's learners lack these, and go on with them so
         config = {"output_search": False, "pool_rare_losses": "preset" not in config} | config
-    return config
+    return {"frame_stack": 1} | config if "hidden" in config else config
 
 
 def is_a_runs_config(path: Path) -> bool:
