@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from genegate.envs.sources import Wrappers, with_wrappers
 from genegate.jobs.batch import run_all
 from genegate.jobs.contestants import Entries, Envs, Job, jobs_of
 from genegate.jobs.execution import Progress
@@ -70,6 +71,7 @@ def compare(
     *,
     out: str | PathLike[str] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Wrappers | None = None,
     validation_env_kwargs: Mapping[str, Any] | None = None,
     metric: str | None = None,
     lower_is_better: bool = False,
@@ -90,6 +92,7 @@ def compare(
             finished there, and resumes or retries the rest. Runs of other code or arguments are
             refused. Without it, nothing is kept.
         env_kwargs: Keyword arguments for every environment.
+        wrappers: As for `train`, round every environment.
         validation_env_kwargs: As for `train`, for every run.
         metric: A number in each episode's last `info` to judge by, in place of the score.
         lower_is_better: Whether that is so of `metric`.
@@ -102,6 +105,7 @@ def compare(
     """
     own = CompareSettings.checked({"seeds": seeds, "target": target, "workers": workers})
     criterion = Criterion.checked(metric, lower_is_better)
+    env_kwargs = with_wrappers(env_kwargs, wrappers)
     with ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory())).expanduser()
         jobs = jobs_of(folder, envs, algos, own.seeds, env_kwargs, settings, validation_env_kwargs)

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from genegate.algorithms.registry import TRAIN
-from genegate.envs.sources import EnvLike, EnvSource, env_source, with_validation
+from genegate.envs.sources import (
+    EnvLike,
+    EnvSource,
+    Wrappers,
+    env_source,
+    with_validation,
+    with_wrappers,
+)
 from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.jobs.interrupts import watched
@@ -42,6 +49,7 @@ def resume(
     *,
     env_kwargs: Mapping[str, Any] | None = None,
     validation_env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Wrappers | None = None,
     ray: str | None = None,
     progress: Progress = False,
     callbacks: Iterable[Callback] = (),
@@ -56,6 +64,7 @@ def resume(
         total_steps: A new budget for the whole run, which extends a finished one.
         env_kwargs: Keyword arguments for the environment, laid over those that it had.
         validation_env_kwargs: The same for its validation environment.
+        wrappers: In place of those that it had.
         ray: As for `train`.
         progress: As for `train`.
         callbacks: As for `train`. A run does not record its callbacks.
@@ -81,7 +90,9 @@ def resume(
                 "or pass it to genegate.resume"
             )
         chosen = recorded.env() if env is None else env
-        source = env_source(chosen, recorded.kwargs_for(chosen, env_kwargs))
+        source = env_source(
+            chosen, recorded.kwargs_for(chosen, with_wrappers(env_kwargs, wrappers))
+        )
         if source.validation is None:
             held_out = validation_kwargs_in(config, validation_env_kwargs or {})
             source = with_validation(source, chosen, held_out)

@@ -58,8 +58,9 @@ class RolloutTrainer(Trainer):
     def iterate(self, steps: int) -> Played:
         acting, began = self._acting(), time.perf_counter()
         rollout = self._collector.collect(acting, self._settings.horizon, self._learner.exploration)
-        played = Played(rollout.rewards.size, rollout.ends, time.perf_counter() - began)
-        self._learn(rollout, steps / self._settings.steps)
+        played = Played(rollout.steps, rollout.ends, time.perf_counter() - began)
+        if rollout.steps:  # in a horizon of 1, all actors may have been resetting
+            self._learn(rollout, steps / self._settings.steps)
         return played
 
     def metrics(self) -> Metrics:
