@@ -31,7 +31,7 @@ _PLAIN = {type(None), type(...), bool, int, float, complex, bytes, range, slice}
 # Using one of these changes it, so only its type counts.
 _CONSUMED = (Iterator, io.IOBase, np.random.Generator, np.random.RandomState, random.Random)
 _CALLED_IN_A_RUN = ("__call__", "reset", "step", "render", "close")
-_GYMNASIUM_CACHES = ("_np_random", "_np_random_seed", "_cached_spec")
+_GYMNASIUM_CACHES = ("_np_random", "_np_random_seed", "_cached_spec", "low_repr", "high_repr")
 _DICTS_REMEMBERED = 64
 _first_seen: dict[int, tuple[list[tuple[str, str]], Any]] = {}
 
