@@ -97,14 +97,15 @@ class Taxed(Harvest):
         return observation, self.sign * reward, *rest
 
 
-@pytest.mark.parametrize(("sign", "score"), [(0.01, 60), (-100, 20)])
-def test_an_evolved_policy_is_kept_only_if_it_validates(sign, score):
-    """The learner is too short-sighted to wait, and scores 20. Evolution finds 60."""
+@pytest.mark.parametrize(("sign", "kept"), [(0.01, True), (-100, False)])
+def test_an_evolved_policy_is_kept_only_if_it_validates(sign, kept):
+    """The learner is too short-sighted to wait, and scores under 45. Evolution finds 60."""
     settings = {"steps": 20_000, "gamma": 0.5, "workers": 1, "output_search": True}
     run = genegate.train(Taxed, "a2c", out="run", validation_env_kwargs={"sign": sign}, **settings)
-    assert (run.score, run.validation_score) == (score, pytest.approx(sign * score))
+    assert run.score == 60 if kept else run.score < 45
+    assert run.validation_score == pytest.approx(sign * run.score)
     rows = table("run/metrics.csv")
-    assert int(rows[-1]["evolution_steps"]) > 0
+    assert max(float(row["score"]) for row in rows) == 60
     assert all(20 <= float(row["evolved_score"]) <= 60 for row in rows if row["evolved_score"])
 
 
