@@ -34,6 +34,7 @@ def test_they_reach_every_output_and_take_no_name_of_genegates(cli, algo):
     page = genegate.report("run").read_text("utf-8")
     assert "Training miss" in page
     assert "<td>$array</td><td>8</td>" in page
+    assert "<td>info/score</td><td>7</td>" in page
     assert "<img" not in page
     assert genegate.resume("run", total_steps=3500).evaluation.info["$array"] == [8] * 10
 

@@ -7,7 +7,7 @@ import numpy as np
 from genegate.reporting.charts import USUAL, Line, Size, gene_picture, line_chart
 from genegate.reporting.groups import Task
 from genegate.runs.records import RunRecord
-from genegate.training.recent import OWN_METRIC, own_metrics
+from genegate.training.recent import OWN_METRIC, own_metrics, shown_as
 
 _POINTS = 120
 
@@ -48,7 +48,8 @@ def learning_curve(task: Task, against: str, title: str | None = None, size: Siz
     """Of what the runs are judged by."""
     search, metric = task.runs[0].is_search, task.runs[0].criterion.metric
     label = "seconds in the function" if search and against == "seconds" else against
-    subject = "Lowest value" if search else f"Training {metric or 'score'}"
+    judged = "score" if metric is None else shown_as(metric)
+    subject = "Lowest value" if search else f"Training {judged}"
     return line_chart(
         title or f"{subject}, by {against}", label, _lines(task, against), search, size
     )
@@ -58,7 +59,7 @@ def other_curves(task: Task) -> list[str]:
     """Of the score, the validation score and the user's own metrics, less the judged one."""
     columns = [name for run in task.runs for name in run.columns]
     titles = {"score": "Training score", "validation_score": "Validation score"}
-    titles |= {OWN_METRIC + name: f"Training {name}" for name in own_metrics(columns)}
+    titles |= {OWN_METRIC + name: f"Training {shown_as(name)}" for name in own_metrics(columns)}
     metric = task.runs[0].criterion.metric
     titles.pop("score" if metric is None else OWN_METRIC + metric, None)
     return [

@@ -19,8 +19,8 @@ METHOD = (
     "IQM is the interquartile mean of the runs' final scores, and its interval is a bootstrap "
     "over seeds. Failed runs rank last. A difference is clear if a two-sided rank test gives "
     "p ≤ 0.05, and a winner must clearly beat every other entry. Curves are the median training "
-    "score over seeds, within the lowest and the highest; they include exploration, so they differ "
-    "from final scores. Against time, each step is drawn at the median time that it took. "
+    "score over seeds, within the lowest and the highest; they include exploration and "
+    "evolution's candidates, so they differ from final scores. Against time, each step is drawn at the median time that it took. "
     "Steps and seconds are medians, to where a run's training score first "
     "reaches the stated one."
 )

@@ -15,7 +15,7 @@ from rich.text import Text
 from genegate.output import forgiving
 from genegate.reporting.sparkline import Curve
 from genegate.runs.metrics import Record
-from genegate.training.recent import OWN_METRIC, own_metrics
+from genegate.training.recent import OWN_METRIC, own_metrics, shown_as
 
 _SECONDS_BETWEEN_LINES = 5.0
 _MOST_OWN_METRICS = 4
@@ -93,7 +93,7 @@ class TrainingStatus(Status):
         if record.get("evolved_score") is not None:
             phrases.append(f"evolved policy scores {number(record['evolved_score'])}")
         for name in own_metrics(record)[:_MOST_OWN_METRICS]:
-            phrases.append(f"{name} {number(record[OWN_METRIC + name])}")
+            phrases.append(f"{shown_as(name)} {number(record[OWN_METRIC + name])}")
         if record.get("phase"):
             phrases.append(_PHASES[record["phase"]])
         if "generation" in record:

@@ -17,7 +17,7 @@ from genegate.reporting.progress import number, printable
 from genegate.reporting.verdict import Pair, Standing, Verdict
 from genegate.runs.records import RunRecord
 from genegate.runs.spreadsheet import inert
-from genegate.training.recent import OWN_METRIC
+from genegate.training.recent import OWN_METRIC, shown_as
 
 
 class Table(NamedTuple):
@@ -45,7 +45,7 @@ def finals_table(task: Task) -> list[Table]:
         values = [run[name] for run in runs if name in run]
         return number(fmean(values) if values else None)
 
-    rows = [[n.removeprefix(OWN_METRIC), *(mean(runs, n) for runs in finals)] for n in names]
+    rows = [[name, *(mean(runs, name) for runs in finals)] for name in names]
     header = ["Mean of the runs", *(entry.name for entry in task.entries)]
     return [Table(header, rows)] if len(rows) > 1 else []
 
@@ -53,11 +53,8 @@ def finals_table(task: Task) -> list[Table]:
 def _finals(run: RunRecord) -> dict[str, float]:
     validated = run.result.get("validation_score")
     chosen = {} if validated is None else {"score on the validation episodes": validated}
-    return {"score": run.result["score"], **chosen, **_own_columns(run)}
-
-
-def _own_columns(run: RunRecord) -> dict[str, float]:
-    return {OWN_METRIC + name: mean for name, mean in run.own_metrics.items()}
+    own = {shown_as(name): mean for name, mean in run.own_metrics.items()}
+    return {"score": run.result["score"], **chosen, **own}
 
 
 def _standing_row(standing: Standing) -> list[str]:
@@ -133,7 +130,7 @@ def run_rows(tasks: Sequence[Task]) -> list[dict[str, Any]]:
             "seconds": next(iter(run.columns["seconds"][-1:]), None),
             "failure": run.result.get("failure"),
         }
-        | _own_columns(run)
+        | {OWN_METRIC + name: mean for name, mean in run.own_metrics.items()}
         for task in tasks
         for entry in task.entries
         for run in entry.runs

@@ -127,7 +127,7 @@ def _stopped_early(entries: Sequence[Entry], counts: Callable[[Any], bool]) -> s
         for run in entry.scored
         if run.stopped_early and counts(run.result.get("stopped_by"))
     )
-    return " and ".join(dict.fromkeys(names))
+    return ", ".join(dict.fromkeys(names))
 
 
 def _remarks(tasks: Sequence[Task]) -> Iterator[str]:

@@ -17,6 +17,11 @@ def own_metrics(columns: Iterable[str]) -> list[str]:
     return sorted(dict.fromkeys(names), key=lambda name: name != "is_success")
 
 
+def shown_as(metric: str) -> str:
+    """What people see, beside genegate's own score."""
+    return OWN_METRIC + metric if metric == "score" else metric
+
+
 def means_of(info: Mapping[str, Sequence[float | None]]) -> dict[str, float]:
     """Of each metric in `Evaluation.info`, over the episodes that gave it."""
     return {name: fmean(v for v in values if v is not None) for name, values in info.items()}
