@@ -48,7 +48,7 @@ class _Axis:
         rough = (self._high - self._low) / min(8, abs(end - start) / (32 if rounded else 55))
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(n * power for n in (1, 2, 5, 10) if n * power >= rough)
-        self._step = step = max(step, 1) if log else step
+        self._step = step = max(step, 1.0) if log else step
         if rounded:
             self._low = step * math.floor(self._low / step)
             self._high = step * math.ceil(self._high / step)

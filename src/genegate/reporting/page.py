@@ -20,9 +20,9 @@ METHOD = (
     "over seeds. Failed runs rank last. A difference is clear if a two-sided rank test gives "
     "p ≤ 0.05, and a winner must clearly beat every other entry. Curves are the median training "
     "score over seeds, within the lowest and the highest; they include exploration and "
-    "evolution's candidates, so they differ from final scores. Against time, each step is drawn at the median time that it took. "
-    "Steps and seconds are medians, to where a run's training score first "
-    "reaches the stated one."
+    "evolution's candidates, so they differ from final scores. Against time, each step is drawn "
+    "at the median time by which it was reached. Steps and seconds are medians, to where a run's "
+    "training score first reaches the stated one."
 )
 _MOST_VALUE_LETTERS = 200
 _MOST_CHARTS_UNFOLDED = 4
