@@ -54,7 +54,7 @@ class Rollout(NamedTuple):
         for part in parts:
             ends += [EpisodeEnd(step, first + actor, *rest) for step, actor, *rest in part.ends]  # type: ignore[arg-type]
             first += len(part.carry)
-        return cls._make([*arrays, np.concatenate(carries), sorted(ends)])
+        return cls._make([*arrays, np.concatenate(carries), sorted(ends), None])
 
 
 class ForwardPass(Protocol):
