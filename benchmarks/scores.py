@@ -80,6 +80,17 @@ SUITES = {
         {algo: {"preset": "g2n-mujoco", "steps": 1_000_000} for algo in ("ppo", "g2ppo")},
         seeds=3,
     ),
+    # These two need the packages minigrid and popgym.
+    "minigrid": Suite(
+        [f"minigrid:MiniGrid-{task}-5x5-v0" for task in ("Empty", "DoorKey")],
+        {"g2ppo": {"steps": 100_000}},
+        seeds=3,
+    ),
+    "popgym": Suite(
+        ["popgym:popgym-RepeatPreviousEasy-v0"],
+        {"g2ppo": {"steps": 100_000, "frame_stack": 4}},
+        seeds=3,
+    ),
     "ars": Suite(["Swimmer-v5"], {"ars": {"steps": 2_000_000}}, seeds=3),
     "strategies": Suite(
         ["CartPole-v1", "HalfCheetah-v5"],
@@ -92,7 +103,7 @@ SUITES = {
 def score(env, algo, seed, settings):
     # One worker a run and one run a core is the quickest way through, and changes no result.
     run = genegate.train(env, seed=seed, workers=1, **{"algo": algo, **settings})
-    return {"env": env, "algo": algo, "seed": seed, "steps": run.steps, "score": f"{run.score:.1f}"}
+    return {"env": env, "algo": algo, "seed": seed, "steps": run.steps, "score": f"{run.score:.3f}"}
 
 
 def read(path):
@@ -115,7 +126,7 @@ def run_missing(suite, path):
 def print_table(suite, rows):
     def cell(env, algo):
         scores = [float(r["score"]) for r in rows if (r["env"], r["algo"]) == (env, algo)]
-        style = "z,.0f" if max(map(abs, scores)) >= 10 else "z.1f"
+        style = "z,.0f" if max(map(abs, scores)) >= 10 else "z.2f"
         return (
             f"{statistics.fmean(scores):{style}} ({min(scores):{style}} to {max(scores):{style}})"
         )

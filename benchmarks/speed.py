@@ -113,6 +113,16 @@ def ars():
     table(header, rows)
 
 
+def vector():
+    def row(algo):
+        plain = ours("CartPole-v1", algo)
+        batched = [ours("CartPole-v1", algo, env_kwargs={"num_envs": n}) for n in (64, 256)]
+        return f"`{algo}`", *rates(plain, *batched), *(lead(each, plain) for each in batched)
+
+    header = ["Steps a second, CartPole-v1", "Plain", "Vector of 64", "of 256", "64 / plain"]
+    table([*header, "256 / plain"], map(row, ["ars", "g2ppo"]))
+
+
 def atari():
     def row(env, algo, rival, **settings):
         # One process with every thread is its fastest layout for pixels.
@@ -256,7 +266,7 @@ def ray():
     table(["A generation of `ars`", "ms, local", "ms, Ray", "Bytes out", "Bytes back"], [row])
 
 
-TRAINING = ppo, sizes, a2c, ars, atari, costs, startup
+TRAINING = ppo, sizes, a2c, ars, vector, atari, costs, startup
 TABLES = {f.__name__: f for f in (*TRAINING, act, commands, minimize, cheap, compare, ray)}
 
 if __name__ == "__main__":

@@ -129,8 +129,8 @@ class OutputSearch(Trainer):
         self._strategy.tell(np.negative(returns))
         self._generations += 1
         if self._generations == 1:
-            if max(returns) < (self._plateau.first_score + self._plateau.means[-1]) / 2:
-                self._credit = 0  # no candidate gets even halfway to the learner's score
+            if max(returns) <= (self._plateau.first_score + self._plateau.means[-1]) / 2:
+                self._credit = 0  # none gets past halfway to the learner's score, or all is flat
             if self._credit or self._steps_left <= 0:
                 self._score_to_beat = self._challenge(latest, "learner")
         elif self._generations % _GENERATIONS_IN_A_ROUND == 0 or self._steps_left <= 0:

@@ -135,4 +135,7 @@ def build(description: dict[str, Any], name: str, arrays: Arrays) -> Space[Any]:
         case "multidiscrete":
             nvec = arrays[f"{name}.nvec"]
             return spaces.MultiDiscrete(nvec, nvec.dtype.type, start=arrays[f"{name}.start"])
-    return spaces.Discrete(description["n"], start=description["start"], dtype=description["dtype"])
+    space = spaces.Discrete(description["n"], start=description["start"])
+    space.dtype = np.dtype(description["dtype"])  # which Gymnasium 1.1 takes as no argument
+    space.n, space.start = space.n.astype(space.dtype), space.start.astype(space.dtype)
+    return space
