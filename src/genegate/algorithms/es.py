@@ -1,5 +1,6 @@
 """Training a policy's weights with an evolution strategy, on episode scores alone."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -43,7 +44,9 @@ class Evolved(Algorithm):
         super().__init__((PolicySearchSettings, strategy), defaults)
 
     def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
-        return {"policy": "mlp"} if "hidden" in given or facts.observations.images else {}
+        network = {"policy": "mlp"} if "hidden" in given or facts.observations.images else {}
+        width = (facts.num_envs or 0) // 2 * 2  # a candidate for each environment, in pairs
+        return network | ({"population": width} if width > self.defaults["population"] else {})
 
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
         hidden = () if settings.policy == "linear" else settings.hidden
@@ -85,8 +88,12 @@ class PolicySearch(Trainer):
         seeds = episode_seeds(self._rng, settings.episodes)
         affordable = settings.steps // (_FEWEST_GENERATIONS * len(population) * len(seeds))
         cut_at = min(max(affordable, _SHORTEST_CUT), LONGEST_EPISODE)
+        began = time.perf_counter()
         episodes = self._collector.population_episodes(
             self._unevolved, population, seeds, cut_at, measure=moments is not None
+        )
+        played = Played(
+            sum(each.length for each in episodes), episodes, time.perf_counter() - began
         )
         returns = [episode.score for episode in episodes]
         self._scores = np.reshape(returns, (len(population), -1)).mean(axis=1)
@@ -94,7 +101,7 @@ class PolicySearch(Trainer):
         if moments is not None:
             seen = Moments.pooled([episode.moments for episode in episodes if episode.moments])
             self._unevolved = self._unevolved._replace(moments=moments.merge(seen))
-        return Played(sum(episode.length for episode in episodes), returns)
+        return played
 
     def metrics(self) -> Metrics:
         return {

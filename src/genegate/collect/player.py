@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from genegate.collect.actors import Actors
-from genegate.collect.episodes import Episode, Rules, play_episodes
+from genegate.collect.episodes import Episode, Rules, candidates_weights, play_episodes
 from genegate.envs import generators
 from genegate.envs.gymnasium_envs import Env, Instance
 from genegate.envs.habits import trace
@@ -53,13 +53,9 @@ class Player:
         seeds: Sequence[int],
         rules: Rules,
     ) -> list[Episode]:
-        """One for each seed, and for each candidate if there is a `population`.
-
-        A candidate's weights are those of `parameters`, followed by its own vector.
-        """
+        """One for each seed, and for each candidate if there is a `population`."""
         if population is not None:
-            fixed = np.broadcast_to(parameters.weights, (len(population), len(parameters.weights)))
-            weights = np.concatenate([fixed, population.vectors()], axis=1, dtype=np.float32)
+            weights = candidates_weights(parameters, population)
         count = len(seeds) * (len(population) if population else 1)
         instances = self._instances_for(count)
 
@@ -82,7 +78,8 @@ class Player:
             return None
         if rules.replay_one:
             longest, seed = max(zip(episodes, seeds, strict=True), key=lambda pair: pair[0].length)
-            if self.episodes(parameters, None, [seed], rules) != [longest]:
+            (again,) = self.episodes(parameters, None, [seed], rules)
+            if (again.score, again.length) != (longest.score, longest.length):
                 return None
         after_use = trace(self._episode_instances[0].env, self._facts.bare_spec())
         return episodes if after_use.signature == self._facts.signature else None
@@ -98,6 +95,11 @@ class Player:
                 generators.seed_globals(seed)
                 episodes += play_episodes([instance], parameters, [seed], rules)
         return episodes
+
+    def close_instances(self) -> None:
+        if self._actor_instances:
+            self._paused = self._actors.state()
+        self.close()
 
     def close(self) -> None:
         _close(self._episode_instances)
@@ -145,9 +147,7 @@ class Player:
             env = self._build()
         if own_generators and self._global_generators:
             env = generators.OwnGenerators(env, self._global_generators)
-        codec = self._spec.observations
-        precise = self._facts.double_precision and codec.continuous
-        return Instance(env, self._spec, np.float64 if precise else codec.dtype)
+        return Instance(env, self._spec, self._facts.row_dtype(self._spec))
 
 
 def _close(instances: list[Instance]) -> None:

@@ -60,7 +60,14 @@ def read_config(folder: Path) -> dict[str, Any] | None:
     config = read_toml(folder / CONFIG_FILE)
     if "horizon" in config:  # the first release's learners lack these, and go on with them so
         config = {"output_search": False, "pool_rare_losses": "preset" not in config} | config
-    return config
+    return {"frame_stack": 1} | config if "hidden" in config else config
+
+
+def read_versions(folder: Path) -> dict[str, Any]:
+    """Those of Python and of the libraries, when the run last started."""
+    with suppress(OSError, KeyError, TypeError, ValueError):
+        return dict(tomllib.loads((folder / CONFIG_FILE).read_text("utf-8-sig"))["versions"])
+    return {}
 
 
 def is_a_runs_config(path: Path) -> bool:

@@ -29,6 +29,9 @@ class TrainSettings(Settings):
     time_limit: Positive | None = Field(
         default=None, description="stop training after this many seconds"
     )
+    patience: Count | None = Field(
+        default=None, description="stop after this many validations in a row bring no better score"
+    )
     workers: Workers | None = Field(
         default=None, description="processes that play; by default, one for each usable core"
     )
@@ -41,6 +44,9 @@ class TrainSettings(Settings):
     )
     normalize_observations: bool = Field(
         default=True, description="standardise Box observations, and clip them at 10"
+    )
+    frame_stack: Count = Field(
+        default=1, le=1024, description="how many of the latest observations the policy sees"
     )
     name: Label | None = Field(default=None, description="what reports call these settings")
     task: Label | None = Field(default=None, description="what reports call the environment")
