@@ -40,7 +40,7 @@ def rollout_of(observations, rewards, ends=(), outputs=2):
 def drawn(replay, n_steps=3):
     """By observation: the return at a discount of a half, what follows, and its discount."""
     samples = replay.sample(
-        np.random.default_rng(0), (1, 2000), n_steps, 0.5, SPEC.normaliser(None)
+        np.random.default_rng(0), (1, 2000), n_steps, 0.5, 0, SPEC.normaliser(None)
     )
     columns = samples.inputs, samples.rewards, samples.next_inputs, samples.discounts
     return {seen: rest for seen, *rest in zip(*(c.ravel().tolist() for c in columns), strict=True)}
@@ -68,7 +68,7 @@ def test_the_mask_of_an_episodes_last_observation_is_kept():
     end = EpisodeEnd(0, 0, 0, 1, np.array([1.0]), np.array([ILLEGAL, 0]))
     replay = Replay(SPEC, 100)
     replay.add(steps_of(rollout_of([0.0, 5], [0], [end]), SPEC.actions.mask_columns))
-    samples = replay.sample(np.random.default_rng(0), (1, 1), 1, 0.5, SPEC.normaliser(None))
+    samples = replay.sample(np.random.default_rng(0), (1, 1), 1, 0.5, 0, SPEC.normaliser(None))
     assert samples.next_legal.ravel().tolist() == [False, True]
 
 
@@ -85,7 +85,7 @@ def test_a_timestamp_keeps_its_last_digits():
     times, replay = 1.7e9 + np.arange(5.0), Replay(SPEC, 100)
     replay.add(steps_of(rollout_of(times, np.zeros(4)), SPEC.actions.mask_columns))
     normalise = SPEC.normaliser(Moments(5.0, np.array([1.7e9]), np.ones(1)))
-    samples = replay.sample(np.random.default_rng(0), (1, 500), 1, 0.5, normalise)
+    samples = replay.sample(np.random.default_rng(0), (1, 500), 1, 0.5, 0, normalise)
     assert np.unique(samples.inputs).tolist() == [0, 1, 2, 3]
 
 

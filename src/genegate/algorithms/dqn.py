@@ -36,6 +36,7 @@ class DQN(OffPolicyLearner):
 
     Settings = DQNSettings
     DEFAULTS = _DEFAULTS
+    UPDATES_WANTED = 20_000
 
     @classmethod
     def check(cls, spec: PolicySpec, settings: Any) -> None:

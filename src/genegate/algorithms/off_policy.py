@@ -11,7 +11,7 @@ The actors are thus always one update behind, whatever the clock does, so a seed
 from abc import abstractmethod
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -25,7 +25,7 @@ from genegate.algorithms.compiled import (
     initial_optimiser_state,
 )
 from genegate.algorithms.hindsight import Hindsight
-from genegate.algorithms.replay import Replay, Samples, steps_of
+from genegate.algorithms.replay import TERMINAL, Replay, Samples, steps_of
 from genegate.collect.collector import Collector
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
@@ -43,7 +43,7 @@ from genegate.streams import Stream, stream
 _RETURN_RANGE = 5.0  # rewards are scaled so that the discounted returns seen span this
 _LAST_RATE = 0.1  # of the first
 _AVERAGED_OVER = 1 / 60  # of the budget: the saved policy is a running mean of the actors'
-_UPDATES_WANTED = 75_000  # in a run, if that is between a quarter and one for each step
+_RECENCY = 1.5
 _LOG_STD = -1.5  # of the saved policy, for `stochastic` and `init`
 _MOST_VALUES_DRAWN = 2**28
 
@@ -55,7 +55,11 @@ class OffPolicySettings(CompiledSettings):
         description="more take longer, and learn more from each step; by default, from the budget",
     )
     minibatch: Count = Field(default=128, description="samples in one gradient step")
-    n_steps: Count = Field(default=3, le=100, description="rewards summed before bootstrapping")
+    n_steps: Count | None = Field(
+        default=None,
+        le=100,
+        description="rewards summed before bootstrapping; by default 1, or 3 after a true ending",
+    )
     target_rate: Fraction = Field(
         default=0.02, gt=0, description="the share of the way that the target network follows"
     )
@@ -82,7 +86,8 @@ class Call(NamedTuple):
     gate: Array | None  # [genes]: the elite's
     learning_rate: Array
     returns: Array  # [2]: the lowest and the highest seen, scaled as the rewards are
-    noise: Any = None
+    episodes_can_end: Array
+    noise: Any
 
 
 class Trained(NamedTuple):
@@ -94,12 +99,14 @@ class OffPolicyLearner(CompiledLearner):
     """`arrays["actor"].tensors` are the weights of `actor`, the network that plays."""
 
     REPLAYS = True
+    UPDATES_WANTED: ClassVar[int]  # in a run, if that is between a quarter and one for each step
     CHECKPOINT = keys(
         rng="rng",
         moments="_moments",
         replay="_replay",
         hindsight="_hindsight",
         steps="steps",
+        episodes_can_end="_episodes_can_end",
         acting_weights="_acting_weights",
         running_returns="_running_returns",
         return_range="_return_range",
@@ -109,7 +116,7 @@ class OffPolicyLearner(CompiledLearner):
     def defaults_for(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
         """A small budget gets more updates for each step, and fresher weights to act with."""
         defaults: dict[str, Any] = {
-            "updates_per_step": round(min(max(_UPDATES_WANTED / steps, 0.25), 1), 2),
+            "updates_per_step": round(min(max(cls.UPDATES_WANTED / steps, 0.25), 1), 2),
             "horizon": min(max(steps // 2000, 4), 32),
             "warmup_steps": min(steps // 10, 5120),
         }
@@ -153,6 +160,7 @@ class OffPolicyLearner(CompiledLearner):
         )
         self.arrays["actor"] = self.trained(tensors)
         self.steps = 0  # that it has been given
+        self._episodes_can_end = False  # whether one has, other than by a time limit
         self._acting_weights = actor.flatten(tensors)
         self._moments = start.moments and TailAwareMoments(start.moments)
         self._replay = Replay(spec, settings.replay_size)
@@ -238,6 +246,7 @@ class OffPolicyLearner(CompiledLearner):
         self.steps += rollout.steps
         steps = steps_of(rollout, self.spec.actions.mask_columns)
         self._replay.add(steps)
+        self._episodes_can_end |= bool((steps.kinds == TERMINAL).any())
         for rewards, ended in zip(rollout.rewards, rollout.flags()[1], strict=True):
             self._running_returns = self.settings.gamma * self._running_returns + rewards
             self._widen_return_range(self._running_returns)
@@ -254,12 +263,16 @@ class OffPolicyLearner(CompiledLearner):
     def _call(self, gate: np.ndarray | None, progress: float) -> Call:
         settings, normalise = self.settings, self.spec.normaliser(self._parameters.moments)
         shape = settings.updates, settings.minibatch
-        samples = self._replay.sample(self.rng, shape, settings.n_steps, settings.gamma, normalise)
+        # Where episodes can end, old steps are mostly of failures that the policy has outgrown.
+        # Elsewhere, favouring new ones only fixes the first gait that it finds.
+        n_steps, recency = (3, _RECENCY) if self._episodes_can_end else (1, 0)
+        n_steps = settings.n_steps or n_steps
+        samples = self._replay.sample(self.rng, shape, n_steps, settings.gamma, recency, normalise)
         scale = _RETURN_RANGE / (np.ptp(self._return_range) or _RETURN_RANGE)
         samples = samples._replace(rewards=(samples.rewards * scale).astype(np.float32))
         rate = np.float32(settings.learning_rate * (1 - (1 - _LAST_RATE) * progress))
         returns = (self._return_range * scale).astype(np.float32)
-        return Call(samples, gate, rate, returns, self.noise())
+        return Call(samples, gate, rate, returns, np.bool_(self._episodes_can_end), self.noise())
 
 
 def initial_tensors(network: Network, rng: np.random.Generator) -> Tensors:

@@ -14,7 +14,6 @@ from genegate.state import Ring, State, Stateful, keys
 MOST_BYTES = 2**31
 # What a row holds: a step, a step that no reward can follow, or only an observation.
 STEP, TERMINAL, OBSERVATION = range(3)
-_RECENCY = 2.5  # a row's chance of being drawn grows with its place, to the power of this less 1
 
 
 class Steps(NamedTuple):
@@ -87,10 +86,14 @@ class Replay(Stateful):
         shape: tuple[int, int],
         n_steps: int,
         gamma: float,
+        recency: float,
         normalise: Normaliser,
     ) -> Samples:
-        """A return sums rewards until `n_steps` are in, or its episode or its rollout ends."""
-        rows, first = self._rows, self._draw(rng, shape[0] * shape[1])
+        """A return sums rewards until `n_steps` are in, or its episode or its rollout ends.
+
+        A row's chance is its place, counted from the oldest, to the power of `recency`.
+        """
+        rows, first = self._rows, self._draw(rng, shape[0] * shape[1], recency)
         rewards, discounts = np.zeros(len(first), np.float32), np.ones(len(first), np.float32)
         at, going = first.copy(), np.ones(len(first), bool)
         for _ in range(n_steps):
@@ -121,11 +124,11 @@ class Replay(Stateful):
             raise InputError("the saved replay does not fit the run's settings; were they edited?")
         self._rows, self.added = ring.rows.view(self._rows.dtype)[:, 0], ring.added
 
-    def _draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def _draw(self, rng: np.random.Generator, count: int, recency: float) -> np.ndarray:
         held = min(self.added, len(self._rows))
         drawn, missing = np.empty(count, int), np.arange(count)
         while len(missing):
-            places = (held * rng.random(len(missing)) ** (1 / _RECENCY)).astype(int)
+            places = (held * rng.random(len(missing)) ** (1 / (1 + recency))).astype(int)
             drawn[missing] = (self.added - held + np.minimum(places, held - 1)) % len(self._rows)
             missing = missing[self._rows["kind"][drawn[missing]] == OBSERVATION]
         return drawn

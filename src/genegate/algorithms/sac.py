@@ -41,9 +41,6 @@ _MARGINS = np.array([-0.5, 1], np.float32)  # of the bins, beyond the scaled ret
 
 class SACSettings(OffPolicySettings):
     critics: Count = Field(default=2, le=10, description="networks that estimate an action's value")
-    pessimism: Fraction = Field(
-        default=0.5, description="how far a value is from the critics' mean towards their lowest"
-    )
     target_std: Positive = Field(
         default=0.15, description="the temperature aims at the entropy of this much action noise"
     )
@@ -78,9 +75,15 @@ def histogram(targets: Array, bins: Array) -> Array:
     return heights / heights.sum(axis=-1, keepdims=True)
 
 
+def expected(logits: Array, bins: Array) -> Array:
+    weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
+    return (weights * bins).sum(axis=-1) / weights.sum(axis=-1)
+
+
 class SAC(OffPolicyLearner):
     Settings = SACSettings
     DEFAULTS = _DEFAULTS
+    UPDATES_WANTED = 120_000
 
     @staticmethod
     def policy_network(network: Network) -> Network:
@@ -138,9 +141,14 @@ class SAC(OffPolicyLearner):
             outputs = self.actor.apply(jnp, actor, inputs, gate=call.gate)[0]
             return squashed_sample(*mean_and_log_std(jnp, outputs, self.spec.network), noise)
 
+        def value(critics: Any, inputs: Array, actions: Array) -> Array:
+            """Where an episode can end, the critics' lowest. Elsewhere that would only be timid."""
+            values = expected(self._logits(critics, inputs, actions), bins)
+            return jnp.where(call.episodes_can_end, values.min(axis=0), values.mean(axis=0))
+
         def critic_step(arrays: Arrays, samples: Samples, noise: Array) -> tuple[Trained, Array]:
             actions, log_probs = act(arrays["actor"].tensors, samples.next_inputs, noise)
-            values = self._value(arrays["targets"], samples.next_inputs, actions, bins)
+            values = value(arrays["targets"], samples.next_inputs, actions)
             wanted = soft_targets(samples, values, log_probs, _temperature(arrays))
             logits, pull_back = jax.vjp(
                 lambda critics: self._logits(critics, samples.inputs, samples.raw_actions),
@@ -154,7 +162,7 @@ class SAC(OffPolicyLearner):
         def actor_step(arrays: Arrays, inputs: Array, noise: Array) -> tuple[Arrays, Array]:
             def loss(actor: Any) -> tuple[Array, Array]:
                 actions, log_probs = act(actor, inputs, noise)
-                values = self._value(arrays["critics"].tensors, inputs, actions, bins)
+                values = value(arrays["critics"].tensors, inputs, actions)
                 return (_temperature(arrays) * log_probs - values).mean(), -log_probs.mean()
 
             gradient, entropy = jax.grad(loss, has_aux=True)(arrays["actor"].tensors)
@@ -185,17 +193,6 @@ class SAC(OffPolicyLearner):
         """[critics, samples, bins]. On a CPU, a loop is quicker than `vmap`."""
         both = jnp.concatenate([inputs, actions], axis=-1)
         return jnp.stack([self._critic.apply(jnp, tensors, both)[0] for tensors in critics])
-
-    def _value(self, critics: Any, inputs: Array, actions: Array, bins: Array) -> Array:
-        logits = self._logits(critics, inputs, actions)
-        weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
-        values = (weights * bins).sum(axis=-1) / weights.sum(axis=-1)
-        mean = values.mean(axis=0)
-        return (
-            mean + self.settings.pessimism * (values.min(axis=0) - mean)
-            if len(values) > 1
-            else mean
-        )
 
 
 def _temperature(arrays: Arrays) -> Array:
