@@ -48,13 +48,13 @@ class Rollout(NamedTuple):
             return parts[0]
         if any(part.logit_masks is not None for part in parts):
             parts = [part.with_masks() for part in parts]
-        *by_step, carries, _, _ = zip(*parts, strict=True)
+        *by_step, carries, _, _ = zip(*parts, strict=True)  # only a lone worker has idle steps
         arrays: list[Any] = [None if a[0] is None else np.concatenate(a, axis=1) for a in by_step]
         ends, first = [], 0
         for part in parts:
             ends += [EpisodeEnd(step, first + actor, *rest) for step, actor, *rest in part.ends]  # type: ignore[arg-type]
             first += len(part.carry)
-        return cls._make([*arrays, np.concatenate(carries), sorted(ends)])
+        return cls._make([*arrays, np.concatenate(carries), sorted(ends), None])
 
 
 class ForwardPass(Protocol):
