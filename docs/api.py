@@ -8,12 +8,12 @@ import genegate
 
 PAGE = Path(__file__).with_suffix(".md")
 SECTIONS = {
-    "Policies": "train resume Run load Policy evaluate Evaluation export",
+    "Policies": "train resume Run Event load Policy evaluate Evaluation export",
     "Functions": "minimize Minimum Log Int Choice strategy Strategy",
     "Experiments": "compare Comparison report reproduce",
     "Errors": "Error InputError RunError",
 }
-METHODS = {"Policy": ["act", "reset"], "Strategy": ["ask", "tell"], "Comparison": ["as_dict"]}
+METHODS = {"Policy": ["act", "act_batch", "reset"], "Strategy": ["ask", "tell"], "Comparison": ["as_dict"]}
 INTRODUCTION = """# Python API
 
 Every name is an attribute of `genegate`, and has type annotations. `**settings` are those of the
