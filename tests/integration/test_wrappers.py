@@ -95,3 +95,17 @@ def test_no_wrapper_runs_from_a_policy_file_or_someone_elses_run(capsys):
 def test_bad_wrappers_are_named(wrappers, message):
     with pytest.raises(genegate.InputError, match=message):
         genegate.train("CartPole-v1", "ars", wrappers=wrappers)
+
+
+def test_a_copied_project_uses_the_wrappers_beside_its_runs(caplog):
+    Path("old").mkdir()
+    shutil.move("shaping.py", "old")
+    wrappers = ["gymnasium.wrappers:TimeAwareObservation", "old/shaping.py:doubled"]
+    genegate.train("CartPole-v1", "ars", steps=10, wrappers=wrappers, out="old/run", workers=1)
+    shutil.copytree("old", "new")
+    Path("old/shaping.py").write_text(CODE.replace("2 *", "5 *"))
+    assert pay(genegate.evaluate("new/run")) == 2
+    main(["train", "--config", "new/run/config.toml", "--out", "again"])
+    assert pay(genegate.evaluate("again")) == 2
+    assert pay(genegate.resume("new/run").evaluation) == 2
+    assert "changed" not in caplog.text

@@ -116,6 +116,7 @@ def _as_settings(config: Options, folder: Path, flags: Options) -> Options:
         config["env_args"] = [*added, *config.get("env_args", [])]
     recorded = Recorded.in_run(config, folder)
     settings = {name: value for name, value in config.items() if name not in RECORD_KEYS}
+    settings["env_args"] = list(recorded.env_args)
     if "env" not in flags or recorded.is_same_as(flags["env"]):
         validation_kwargs_in(config, parse_env_args(flags.get("validation_env_arg", [])))
     if "env" not in flags:

@@ -27,7 +27,7 @@ RESULT_FORMAT = 1
 CHECKPOINT_FILE = "checkpoint.safetensors"
 # The keys of `config.toml` that record what made a run, beside `env` and `env_args`.
 RECORD_KEYS = (
-    *("env_name", "env_from_run", "env_args_not_stored", "seal"),
+    *("env_name", "env_from_run", "wrappers_from_run", "env_args_not_stored", "seal"),
     *("fingerprint", "method_fingerprint", "earlier"),
 )
 _LIBRARIES = (

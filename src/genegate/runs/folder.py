@@ -163,7 +163,7 @@ def load_policy(path: Path) -> Policy:
 def recorded_env(policy: Policy, path: Path | None) -> Recorded:
     """What is known of the environment of a policy, which was loaded from `path` if any."""
     if policy.origin is None and path is not None:
-        return Recorded.in_run(_config_for(path), path)
+        return Recorded.in_run(_config_for(path), path if path.is_dir() else path.parent)
     return Recorded.of(policy.origin)
 
 

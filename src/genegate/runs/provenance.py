@@ -20,6 +20,7 @@ from genegate.runs import ownership
 from genegate.runs.escaping import shell_word
 
 VALIDATION_ARGS = "validation_env_args"
+_WRAPPERS_FROM_RUN = "wrappers_from_run"
 _WORD = re.compile(r"[\w-]*")
 
 
@@ -57,11 +58,13 @@ def has_changed(config: Mapping[str, Any], source: EnvSource) -> bool:
 
 
 def sealed(config: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """`config` with the user's seal, and with the environment's path relative to `folder`."""
-    config = {**config, "env_from_run": None, "seal": None}
-    if file := _file(config.get("env", "")):
-        with suppress(ValueError):  # on another of Windows' drives
-            config["env_from_run"] = Path(os.path.relpath(file, folder.resolve())).as_posix()
+    """`config` with the user's seal, and with its files' paths relative to `folder`."""
+    wrappers = [_path_from(folder, name) for name in _wrappers(_env_args(config))]
+    config = {
+        **config,
+        "env_from_run": _path_from(folder, config.get("env", "")) or None,
+        _WRAPPERS_FROM_RUN: wrappers if any(wrappers) else None,
+    }
     return config | {"seal": ownership.seal(_claim(config))}
 
 
@@ -71,9 +74,8 @@ def origin_in(config: Mapping[str, Any], folder: Path) -> Origin | None:
     origin = Origin(str(config["env"]), _env_args(config))
     if not _is_own(config):
         return checked(origin)
-    if "env_from_run" in config and (beside := folder.resolve() / config["env_from_run"]).is_file():
-        return origin._replace(env=usercode.absolute(f"{beside}:{label_of(origin.env)}"))
-    return origin
+    env = _beside(folder, config.get("env_from_run", ""), origin.env)
+    return Origin(env, _env_args_beside(config, folder))
 
 
 def checked(origin: Origin) -> Origin:
@@ -118,7 +120,9 @@ class Recorded:
         if origin := origin_in(config, folder):
             return cls.of(origin)
         missing = tuple(map(str, config.get("env_args_not_stored", ())))
-        return cls(None, config.get("env_name"), _env_args(config), missing, _is_own(config))
+        own = _is_own(config)
+        env_args = _env_args_beside(config, folder) if own else _env_args(config)
+        return cls(None, config.get("env_name"), env_args, missing, own)
 
     def env(self, flag: str = "--env ") -> str:
         """Its name, if it is trusted. Otherwise the error says to pass it with `flag`."""
@@ -180,9 +184,37 @@ def _env_args(config: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(map(str, config.get("env_args") or ()))
 
 
+def _wrappers(env_args: tuple[str, ...]) -> list[str]:
+    wrappers = parse_env_args(env_args).get(WRAPPERS)
+    return [*map(str, wrappers)] if isinstance(wrappers, list) else []
+
+
+def _path_from(folder: Path, name: str) -> str:
+    """That of the file in `file.py:Name`, or "" if there is none."""
+    if file := _file(name):
+        with suppress(ValueError):  # on another of Windows' drives
+            return Path(os.path.relpath(file, folder.resolve())).as_posix()
+    return ""
+
+
+def _beside(folder: Path, path: str, name: str) -> str:
+    """`name`, in the file at `path` from `folder` if there is one, as in a copied project."""
+    file = folder.resolve() / path
+    return usercode.absolute(f"{file}:{label_of(name)}") if file.is_file() else name
+
+
+def _env_args_beside(config: Mapping[str, Any], folder: Path) -> tuple[str, ...]:
+    env_args = _env_args(config)
+    if _WRAPPERS_FROM_RUN not in config:
+        return env_args
+    pairs = zip(config[_WRAPPERS_FROM_RUN], _wrappers(env_args), strict=True)
+    moved = f"{WRAPPERS}={[_beside(folder, *pair) for pair in pairs]!r}"
+    return tuple(moved if each.startswith(f"{WRAPPERS}=") else each for each in env_args)
+
+
 def _claim(config: Mapping[str, Any]) -> list[Any]:
-    validation = [{VALIDATION_ARGS: config[VALIDATION_ARGS]}] if VALIDATION_ARGS in config else []
-    return [*map(config.get, ("env", "env_name", "env_from_run")), _env_args(config), *validation]
+    rare = [{key: config[key]} for key in (VALIDATION_ARGS, _WRAPPERS_FROM_RUN) if config.get(key)]
+    return [*map(config.get, ("env", "env_name", "env_from_run")), _env_args(config), *rare]
 
 
 def _is_own(config: Mapping[str, Any]) -> bool:
@@ -191,8 +223,7 @@ def _is_own(config: Mapping[str, Any]) -> bool:
 
 def _meaning(origin: Origin) -> list[Any]:
     """What to remember: with the working folder, if the name depends on that."""
-    wrappers = parse_env_args(origin.env_args).get(WRAPPERS)
-    names = [origin.env, *map(str, wrappers if isinstance(wrappers, list) else [])]
+    names = [origin.env, *_wrappers(origin.env_args)]
     anywhere = all(file.is_absolute() if (file := _file(n)) else ":" not in n for n in names)
     return [origin.env, sorted(origin.env_args), None if anywhere else Path.cwd()]
 
