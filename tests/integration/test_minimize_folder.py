@@ -180,3 +180,20 @@ def test_a_failure_that_there_is_no_time_to_make_again_still_counts():
     first = search(bowl, budget=40)
     again = search(bowl, budget=40, time_limit=1e-9)
     assert (again.fun, again.nfev, again.failures, len(calls())) == (first.fun, 40, 2, 40)
+
+
+def test_a_setting_counts_though_the_function_assigns_to_it():
+    class Model:
+        def __init__(self, data):
+            self.target, self.scale = data, 1
+            self.last = None
+
+        def loss(self, x):
+            self.target, self.last = tuple(self.target), x
+            return self.scale * float(((x - self.target) ** 2).sum())
+
+    model = Model((3, 3))
+    for _ in range(2):
+        genegate.minimize(model.loss, [0, 0], budget=20, out="out")
+    with pytest.raises(genegate.InputError, match="another function"):
+        genegate.minimize(Model((-7, -7)).loss, [0, 0], budget=20, out="out")

@@ -85,9 +85,9 @@ class Mutations:
                     value = cells[name].cell_contents
             if stores and name in arguments and len(steps) == 1 and value is not _UNKNOWN:
                 # `self.x = ...` changes nothing when `self` is only known by its class. And an
-                # attribute named like a constructor's parameter is a setting, so it stays counted.
+                # attribute that comes from a constructor's parameter is a setting, so it counts.
                 stores = not isinstance(value, type) and (
-                    accumulates or steps[0] not in _constructor_parameters(type(value))
+                    accumulates or steps[0] not in _settings_of(type(value))
                 )
             self._follow_path(value, steps, stores)
 
@@ -109,9 +109,31 @@ class Mutations:
             value = _part(value, step)
 
 
-def _constructor_parameters(kind: type) -> tuple[str, ...]:
-    code = getattr(inspect.getattr_static(kind, "__init__"), "__code__", None)
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+def _settings_of(kind: type) -> set[str]:
+    """Its constructors' parameters, and the attributes that they compute from those."""
+    codes = (getattr(vars(base).get("__init__"), "__code__", None) for base in kind.__mro__)
+    return {name for code in codes if code for name in _from_parameters(code)}
+
+
+def _from_parameters(code: CodeType) -> set[str]:
+    settings = set(code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount])
+    variables = set(settings)  # with the local ones that are computed from them
+    derived = stored = False  # of the statement so far
+    for instruction in dis.get_instructions(code):
+        action, _, subject = instruction.opname.partition("_")
+        name = instruction.argval
+        if action == "STORE":
+            stored = True
+            if derived:
+                (settings if subject == "ATTR" else variables).add(name)
+            continue
+        is_variable = action == "LOAD" and subject.startswith(("FAST", "DEREF", "CLOSURE"))
+        goes_on = is_variable and name in code.co_varnames[:1]  # as `self.a, self.b = a, b` does
+        if (stored and not goes_on) or instruction.opname == "POP_TOP":
+            derived = stored = False
+        if is_variable:
+            derived |= not variables.isdisjoint(name if isinstance(name, tuple) else [name])
+    return settings
 
 
 def _part(owner: Any, name: str) -> Any:
