@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import table
 from project_envs import Dial, LoneDial, Wall
+from projects import QUICK, project
 from tiny_envs import Harvest
 
 import genegate
@@ -179,3 +180,9 @@ def test_a_policy_that_needs_no_sampling_plays_no_episode_to_find_out(monkeypatc
     run = genegate.train(Dial, "ars", steps=2000, workers=1, callbacks=[lambda _: seeds.clear()])
     assert not run.policy.spec.sampled
     assert 10 <= len(seeds) <= 12  # the score's, and two that check the environment's habits
+
+
+def test_a_finished_run_is_validated_afresh_on_other_arguments():
+    held_out = {"validation_env_kwargs": {"extra": 10}}
+    assert genegate.train(project(), **QUICK, **held_out, out="run").validation_score == 11
+    assert genegate.resume("run", validation_env_kwargs={"extra": 20}).validation_score == 21

@@ -72,8 +72,13 @@ class Validator(Stateful):
         self._stale = self._stale + 1 if has_record and self._record <= before else 0
 
     def finish(self, latest: Parameters, steps: int) -> None:
-        if self._best.validate is not None and steps > self.validated_at:
-            self._best.offer(latest, "learner")
+        best = self._best
+        if best.validate is None:
+            return
+        if steps > self.validated_at:
+            best.offer(latest, "learner")
+        elif best.held is not None and not best.validation_returns:  # the environment has changed
+            best.validation_returns = best.validate(best.held)
 
     def metrics(self, steps: int) -> Metrics:
         if self._best.validate is None:
