@@ -1,10 +1,14 @@
 """A user's own `Strategy`, wherever an algorithm's name can stand."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from tiny_envs import Echo
 
 import genegate
+from genegate.reporting.groups import tasks_of
+from genegate.runs.records import runs_under
 
 
 class CrossEntropy(genegate.Strategy):
@@ -59,3 +63,29 @@ def test_it_is_compared_under_its_own_name():
     assert "CrossEntropy" in str(result)
     alone = genegate.train(Echo, CrossEntropy, steps=200, seed=1, workers=1)
     assert result.runs[[run["seed"] for run in result.runs].index(1)]["score"] == alone.score
+
+
+def test_a_run_that_goes_on_with_another_schedule_is_not_pooled(caplog):
+    def steady(loss, progress):
+        return 1
+
+    def shrinking(loss, progress):
+        return 0.01**progress
+
+    quick = {"steps": 100, "workers": 1}
+    for seed in range(3):
+        out = f"runs/{seed}"
+        genegate.train(Echo, "heuristic-es", schedule=steady, seed=seed, out=out, **quick)
+    for seed in range(2):
+        genegate.resume(f"runs/{seed}", Echo, 2000, schedule=steady)
+    assert "changed" not in caplog.text
+    for _ in range(2):
+        genegate.resume("runs/2", Echo, 2000, schedule=shrinking)
+    assert caplog.text.count("schedule or strategy has changed") == 1
+    (task,) = tasks_of(runs_under(Path("runs")))
+    assert [len(entry.runs) for entry in task.entries] == [2, 1]
+
+    genegate.train(Echo, "heuristic-es", schedule="h3", out="text", **quick)
+    genegate.resume("text", Echo, schedule="h3")
+    with pytest.raises(genegate.InputError, match="schedule is h3, and cannot change"):
+        genegate.resume("text", Echo, 2000, schedule="h1")

@@ -20,6 +20,7 @@ from genegate.envs.sources import (
 from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.jobs.interrupts import watched
+from genegate.jobs.train import code_in
 from genegate.runs.files import RECORD_KEYS
 from genegate.runs.folder import RunFolder
 from genegate.runs.provenance import VALIDATION_ARGS, Recorded, described, has_changed, vouch_for
@@ -83,6 +84,11 @@ def resume(
         for name in (name for name, value in (stored | settings).items() if value == A_FUNCTION):
             raise InputError(f"this run's {name} is Python code: pass it to genegate.resume")
         checked = TRAIN.checked(config["algo"], stored | settings)
+        if stored.get("schedule") != checked.stored().get("schedule") and "schedule" in settings:
+            raise InputError(
+                f"this run's schedule is {stored.get('schedule')}, and cannot change; "
+                "init can go on from its policy with another"
+            )
         recorded = Recorded.in_run(config, folder.path)
         if env is None and recorded.origin is None:
             raise InputError(
@@ -110,10 +116,22 @@ def resume(
             vouch_for(source.origin)
         with backend_at(ray) as backend, source.code.active():
             config = _with_environment(config, source, folder, start.steps)
+            config = _with_method(config, code_in(checked))
             # Workers and a time limit are about this sitting, not about the run.
             lasting = {name: getattr(checked, name) for name in ("steps", "target", "patience")}
             folder.write_config(config | validation | lasting)
             return execute(plan, backend, folder, progress, started, callbacks)
+
+
+def _with_method(config: dict[str, Any], code: list[str]) -> dict[str, Any]:
+    """A method's fingerprint begins with that of its code now, and goes on with its past."""
+    then = config.get("method_fingerprint")
+    if then is None or then.startswith(now := "-".join(code)):
+        return config
+    logging.getLogger("genegate").warning(
+        "the code of this run's schedule or strategy has changed; the run goes on with it"
+    )
+    return config | {"method_fingerprint": f"{now}-{then}"}
 
 
 def _with_environment(

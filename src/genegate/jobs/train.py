@@ -116,12 +116,16 @@ def planned(
         config["init"] = str(Path(init).expanduser().resolve())
     config |= described_validation(source) | checked.stored()
     # What the settings' text cannot hold: a function, or the weights to start from.
-    unwritten: list[Any] = [value for _, value in checked if callable(value)]
-    if unwritten := unwritten + ([saved.parameters] if saved else []):
-        config["method_fingerprint"] = fingerprint(unwritten)
+    if unwritten := [*code_in(checked), *([fingerprint(saved.parameters)] if saved else [])]:
+        config["method_fingerprint"] = "-".join(unwritten)
     if source.origin is None:
         config["task"] = checked.task or source.label
     return Plan(algo, TRAIN[algo], checked, source, facts, start), config
+
+
+def code_in(settings: Any) -> list[str]:
+    """The fingerprint of each setting that is a function or a class."""
+    return [fingerprint(value) for _, value in settings if callable(value)]
 
 
 def _settings(
