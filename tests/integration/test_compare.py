@@ -119,3 +119,18 @@ def test_bad_input_is_refused_before_any_work(cli, words, message):
     assert status == 2
     assert message in err
     assert not list(Path().iterdir())
+
+
+def test_runs_of_other_settings_are_refused_while_the_environment_is_down():
+    class Licensed(Echo):
+        def reset(self, *, seed=None, options=None):
+            Path("licence").read_text()
+            return super().reset(seed=seed)
+
+    Path("licence").touch()
+    call = {"workers": 1, "out": "out"}
+    genegate.compare(Licensed, ["ars"], 1, steps=10, **call)
+    Path("licence").unlink()
+    assert not genegate.compare(Licensed, ["ars"], 1, steps=10, **call).failures
+    with pytest.raises(genegate.InputError, match="steps is 10, not 5000"):
+        genegate.compare(Licensed, ["ars"], 1, steps=5000, **call)

@@ -11,12 +11,13 @@ from genegate.jobs.contestants import Job, folder_name
 from genegate.runs.claims import holds_json_with
 from genegate.runs.files import RECORD_KEYS, RESULT_FILE, read_config
 from genegate.runs.folder import check_free
-from genegate.runs.provenance import described, has_changed
+from genegate.runs.provenance import VALIDATION_ARGS, described, has_changed
 from genegate.runs.records import RunRecord
 from genegate.writing import writing_to
 
 # Where files lie is no part of a run: the fingerprints say whether they are the same.
 _NOT_COMPARED = {"device", "workers", "env", "env_args", *RECORD_KEYS}
+_UNPLANNED = ("preset", "init")  # a job's config has them only once its environment has been tried
 
 
 def folder_for(first: Path, sources: Mapping[str, EnvSource]) -> Path:
@@ -76,19 +77,19 @@ def _check_same_settings(job: Job) -> None:
         if not holds_json_with(job.folder / RESULT_FILE, "format", "failure"):
             check_free(job.folder)
         return
-    if not job.probed:
-        return
     method = stored.get("method_fingerprint")
     ignored = _NOT_COMPARED | ({"init"} if method else set())
     if "fingerprint" not in stored and ("env" in stored) != ("env" in job.config):
         ignored -= {"env"}  # nothing can show that a name and an object are one environment
-    for name in [*job.config, *stored]:
+    # Defaults may follow the environment, so if that could not be tried they are unknown.
+    given = [*job.settings, "steps", "eval_episodes", VALIDATION_ARGS]
+    for name in [*job.config, *stored] if job.probed else [n for n in given if n not in _UNPLANNED]:
         if name not in ignored and stored.get(name) != (value := job.config.get(name)):
             raise InputError(
                 f"{job.folder} holds a run whose {name} is {stored.get(name)!r}, not {value!r}; "
                 "choose another out"
             )
-    if "fingerprint" in stored and method != job.config.get("method_fingerprint"):
+    if job.probed and "fingerprint" in stored and method != job.config.get("method_fingerprint"):
         raise InputError(
             f"{job.folder} holds a run with another schedule function or init; choose another out"
         )
