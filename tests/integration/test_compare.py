@@ -1,12 +1,14 @@
 """`compare`: its runs, its verdict and its files."""
 
 import json
+import tomllib
 from pathlib import Path
 
 import faulty_envs
 import psutil
 import pytest
 from helpers import all_gone, started, table, wait_until
+from projects import as_released
 from tiny_envs import Aim, Echo
 
 import genegate
@@ -134,3 +136,17 @@ def test_runs_of_other_settings_are_refused_while_the_environment_is_down():
     assert not genegate.compare(Licensed, ["ars"], 1, steps=10, **call).failures
     with pytest.raises(genegate.InputError, match="steps is 10, not 5000"):
         genegate.compare(Licensed, ["ars"], 1, steps=5000, **call)
+
+
+def test_a_released_comparison_keeps_its_defaults_for_a_small_budget():
+    released = {"horizon": 256, "minibatch": 256, "learning_rate": 1e-3}
+    released |= {"gamma": 0.995, "gae_lambda": 0.95}
+    call = {"steps": 10, "eval_episodes": 1, "workers": 1, "out": "out"}
+    genegate.compare("CartPole-v1", "ppo", 1, **released, **call)
+    first = Path("out/CartPole-v1/ppo/seed-0")
+    as_released(first)
+    (first / "result.json").unlink()
+    genegate.compare("CartPole-v1", "ppo", 1, **call)  # which gives the run a fingerprint
+    assert not genegate.compare("CartPole-v1", "ppo,ppo:clip=0.1", 1, **call).failures
+    configs = [tomllib.loads(path.read_text()) for path in Path("out").rglob("config.toml")]
+    assert [config.items() >= released.items() for config in configs] == [True, True]

@@ -13,6 +13,7 @@ from genegate.evolution.strategies import by_name
 from genegate.evolution.strategy import Strategy
 from genegate.jobs.train import planned
 from genegate.runs.escaping import slug
+from genegate.runs.files import read_config
 from genegate.runs.provenance import described
 from genegate.runs.validation import described_validation
 
@@ -22,6 +23,8 @@ Entries = str | Iterable[EntryLike] | Mapping[str, EntryLike]
 
 _THE_SAME_FOR_ALL = ("steps", "seed", "eval_episodes", "target", "time_limit", "workers", "task")
 _NOT_SHARED = ("seed", "time_limit", "name", "task")
+_PPO = ("ppo", "g2ppo")
+_LARGE_BUDGET = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,13 @@ def jobs_of(
 ) -> list[Job]:
     """Seed by seed, so that a comparison that is stopped early is still a fair one."""
     entries = _with_shared(_entries(algos), shared)
+    released = _holds_released_ppo(out)
     firsts = [
         _first_job(
-            out / folder_name(task) / folder_name(name), source, own | {"task": task, "name": name}
+            out / folder_name(task) / folder_name(name),
+            source,
+            own | {"task": task, "name": name},
+            released,
         )
         for task, source in sources_of(envs, env_kwargs, validation_env_kwargs).items()
         for name, own in entries.items()
@@ -70,11 +77,25 @@ def jobs_of(
     ]
 
 
-def _first_job(folder: Path, source: EnvSource, settings: dict[str, Any]) -> Job:
+def _holds_released_ppo(out: Path) -> bool:
+    """In version 0.1.0, PPO's defaults did not follow the budget. Its comparisons keep to those."""
+    configs = (read_config(folder) or {} for folder in out.glob("*/*/seed-*"))
+    return any(
+        config.get("algo") in _PPO and ("fingerprint" not in config or "begun_by" in config)
+        for config in configs
+    )
+
+
+def _first_job(folder: Path, source: EnvSource, settings: dict[str, Any], released: bool) -> Job:
     given, probed, most_at_once = dict(settings), True, None
     algo, preset, init = (given.pop(name, None) for name in ("algo", "preset", "init"))
     try:
         plan, config = planned(source, algo, preset, None, init, given)
+        if released and algo in _PPO:
+            _, usual = planned(source, algo, preset, None, init, given | {"steps": _LARGE_BUDGET})
+            kept = {n: v for n, v in usual.items() if n != "steps" and v != config[n]}
+            plan, config = planned(source, algo, preset, None, init, given | kept)
+            settings = settings | kept
         plan.check()
         most_at_once = plan.most_at_once
     except RunError:  # an environment that raises fails its own runs, and stops no others

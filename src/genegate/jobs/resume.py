@@ -140,6 +140,8 @@ def _with_environment(
     """Record the environment that the run goes on with, and keep what another one made."""
     updated = {name: value for name, value in config.items() if name not in _ENVIRONMENT}
     updated = described(source) | updated
+    if "fingerprint" not in config:
+        updated["begun_by"] = "0.1.0"
     if source.origin is None:
         updated.setdefault("task", source.label)
     if not has_changed(config, source):

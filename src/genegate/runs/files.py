@@ -28,7 +28,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 # The keys of `config.toml` that record what made a run, beside `env` and `env_args`.
 RECORD_KEYS = (
     *("env_name", "env_from_run", "wrappers_from_run", "env_args_not_stored", "seal"),
-    *("fingerprint", "method_fingerprint", "earlier"),
+    *("fingerprint", "method_fingerprint", "earlier", "begun_by"),
 )
 _LIBRARIES = (
     "genegate",
