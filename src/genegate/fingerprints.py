@@ -32,8 +32,8 @@ _PLAIN = {type(None), type(...), bool, int, float, complex, bytes, range, slice}
 _CONSUMED = (Iterator, io.IOBase, np.random.Generator, np.random.RandomState, random.Random)
 _CALLED_IN_A_RUN = ("__call__", "reset", "step", "render", "close")
 _GYMNASIUM_CACHES = ("_np_random", "_np_random_seed", "_cached_spec", "low_repr", "high_repr")
-_DICTS_REMEMBERED = 64
-_first_seen: dict[int, tuple[list[tuple[str, str]], Any]] = {}
+_TABLES_REMEMBERED = 64
+_first_seen: dict[int, tuple[list[Any], Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,9 @@ class _Walk:
 
     def _parts(self, thing: Any) -> Iterable[Any]:
         kind = type(thing)
-        if self._mutations.fills(thing) and isinstance(thing, dict):
+        if self._mutations.fills(thing) and (
+            isinstance(thing, dict) or (kind is np.ndarray and self._mutations.was_given(thing))
+        ):
             return self._as_first_seen(thing)
         if self._mutations.fills(thing) or isinstance(thing, _CONSUMED):
             return [kind.__name__]
@@ -140,12 +142,13 @@ class _Walk:
         named = sorted(((self.digest(key), key) for key in kept), key=lambda pair: pair[0])
         return [(name, self.digest(entries[key])) for name, key in named]
 
-    def _as_first_seen(self, table: dict[Any, Any]) -> list[tuple[str, str]]:
-        """A dict that the code writes to may hold settings too, so its first contents count."""
+    def _as_first_seen(self, table: dict[Any, Any] | np.ndarray) -> list[Any]:
+        """What the code writes to may hold settings or data too, so its first contents count."""
         if id(table) not in _first_seen:
-            if len(_first_seen) == _DICTS_REMEMBERED:
+            if len(_first_seen) == _TABLES_REMEMBERED:
                 del _first_seen[next(iter(_first_seen))]
-            _first_seen[id(table)] = self._entries(table, table), table
+            parts = self._entries(table, table) if isinstance(table, dict) else self._array(table)
+            _first_seen[id(table)] = parts, table
         return _first_seen[id(table)][0]
 
     def _array(self, array: np.ndarray) -> list[Any]:

@@ -6,6 +6,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import objectives
 import pytest
 
@@ -197,3 +198,15 @@ def test_a_setting_counts_though_the_function_assigns_to_it():
         genegate.minimize(model.loss, [0, 0], budget=20, out="out")
     with pytest.raises(genegate.InputError, match="another function"):
         genegate.minimize(Model((-7, -7)).loss, [0, 0], budget=20, out="out")
+
+
+def test_data_counts_though_the_function_cleans_it_in_place():
+    def loss(x, data):
+        data[np.isnan(data)] = 0
+        return float(((x - data) ** 2).sum())
+
+    first = partial(loss, data=np.array([3, np.nan]))
+    for _ in range(2):
+        genegate.minimize(first, [0, 0], budget=20, out="out")
+    with pytest.raises(genegate.InputError, match="another function"):
+        genegate.minimize(partial(loss, data=np.array([-7, np.nan])), [0, 0], budget=20, out="out")

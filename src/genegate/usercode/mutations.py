@@ -34,6 +34,7 @@ class Mutations:
     def __init__(self) -> None:
         # By identity. The objects are kept, so that no other can take their ids.
         self._containers: dict[int, Any] = {}
+        self._given: set[int] = set()  # of those containers
         self._entries: dict[tuple[int, str], Any] = {}
         self._followed: dict[tuple[int, ...], Any] = {}
 
@@ -42,6 +43,10 @@ class Mutations:
 
     def fills(self, container: Any) -> bool:
         return id(container) in self._containers
+
+    def was_given(self, container: Any) -> bool:
+        """Whether one that it fills is a variable or a setting, and not an object's own state."""
+        return id(container) in self._given
 
     def sets(self, owner: Any, name: Any) -> bool:
         """`owner` is an object, a dict, a function's globals, or a closure's cell."""
@@ -92,12 +97,15 @@ class Mutations:
             self._follow_path(value, steps, stores)
 
     def _follow_path(self, value: Any, steps: list[str], stores: bool) -> None:
+        given = True
         for position, step in enumerate(steps, 1):
             if value is _UNKNOWN:
                 return
             if step == _ANY_ITEM:
                 if stores:
                     self._containers[id(value)] = value
+                    if given:
+                        self._given.add(id(value))
                 return
             if step in _CHANGING_METHODS and isinstance(value, _CONTAINERS):
                 self._containers[id(value)] = value
@@ -106,6 +114,8 @@ class Mutations:
             if stores and position == len(steps):
                 self._entries[id(value), step] = value
                 return
+            if steps[position:] == [_ANY_ITEM] and stores:
+                given = step in _settings_of(type(value))
             value = _part(value, step)
 
 
