@@ -200,3 +200,18 @@ def test_faults_are_named():
     normalised = gymnasium.wrappers.vector.NormalizeReward(gymnasium.make_vec("CartPole-v1", 2))
     with pytest.raises(genegate.InputError, match="NormalizeReward keeps running statistics"):
         genegate.train(normalised, "ars")
+
+
+def test_info_may_hold_ragged_lists_and_arrays_about_the_whole_vector():
+    class Trader(Walk):
+        def step(self, action):
+            *result, info = super().step(action)
+            return *result, info | {"trades": [("buy", [1, 2]), ("sell", [3])]}
+
+    class Market(SyncVectorEnv):
+        def step(self, actions):
+            *result, info = super().step(actions)
+            return *result, info | {"prices": np.ones(WIDTH - 1)}
+
+    run = genegate.train(Market([Trader] * WIDTH), "ars", steps=10)
+    assert run.evaluation.info.keys() == {"is_success", "at"}

@@ -137,7 +137,7 @@ class VectorEnvs:
         self, actor: int, over: bool, terminated: bool, before: np.ndarray, info: dict[str, Any]
     ) -> EpisodeEnd:
         replaced = over and self._mode is AutoresetMode.SAME_STEP  # by the next episode's start
-        own = _info_of(info.get("final_info", {}) if replaced else info, actor)
+        own = _info_of(info.get("final_info", {}) if replaced else info, actor, self.count)
         row = mask = None
         if not terminated:
             row = self.observations[actor].copy()
@@ -221,13 +221,14 @@ class VectorEnvs:
         )
 
 
-def _info_of(info: Any, actor: int) -> dict[str, Any]:
+def _info_of(info: Any, actor: int, count: int) -> dict[str, Any]:
     """One environment's entries. Gymnasium marks those that have `name` under `_name`."""
     if not isinstance(info, dict):
         return info[actor] or {}
+    # NumPy reads another library's arrays whole. An entry of another length is about all of them.
     return {
-        name: np.asarray(values[actor])
+        name: np.asarray(values)[actor]
         for name, values in info.items()
-        if getattr(values, "ndim", 0) and name != "final_obs" and not str(name).startswith("_")
+        if getattr(values, "shape", ())[:1] == (count,) and not str(name).startswith("_")
         if f"_{name}" not in info or info[f"_{name}"][actor]
     }
