@@ -43,6 +43,12 @@ def test_known_values_are_learnt(ending, value):
     assert values[0] == pytest.approx([5 * value] * 2, rel=0.05)
 
 
+def test_sac_learns_where_a_time_limit_comes_long_before_the_discount_fades():
+    # Never moving scores -0.1.
+    run = genegate.train(Aim, "sac", steps=4000, env_kwargs={"max_episode_steps": 1}, **SMALL)
+    assert run.score > -0.02
+
+
 class Trap(gymnasium.Env):
     """Going left pays 1 and ends. Going right leads to 10 or 0, and there 10 is mostly masked.
 

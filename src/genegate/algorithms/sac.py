@@ -16,6 +16,7 @@ from genegate.algorithms.off_policy import (
     initial_tensors,
 )
 from genegate.algorithms.replay import Samples
+from genegate.collect.rollout import Rollout
 from genegate.errors import InputError
 from genegate.lazy import jax, jnp, optax
 from genegate.networks.distributions import Gaussian
@@ -37,6 +38,7 @@ _LOG_TEMPERATURE_LIMITS = -8, 4  # about the first
 _BINS = 51
 _SMOOTHING = 0.75  # the standard deviation of a target's histogram, in bins
 _MARGINS = np.array([-0.5, 1], np.float32)  # of the bins, beyond the scaled returns seen
+_MOSTLY_BEYOND = 2 / 3  # of a value: the share that lies past a short episode's time limit
 
 
 class SACSettings(OffPolicySettings):
@@ -188,6 +190,14 @@ class SAC(OffPolicyLearner):
         arrays, (entropy, error) = jax.lax.scan(pair_of_steps, arrays, (pairs, call.noise))
         metrics = {"entropy": entropy.mean(), "value_loss": error.mean()}
         return arrays, metrics | {"temperature": _temperature(arrays)}
+
+    def _remember(self, rollout: Rollout) -> None:
+        """Values bootstrap at a time limit, so the bins must reach past short episodes' returns."""
+        super()._remember(rollout)
+        gamma = self.settings.gamma
+        cut = (end for end in rollout.ends if end.final_observation is not None)
+        if any(_MOSTLY_BEYOND < gamma**end.length < 1 for end in cut):
+            self._widen_return_range(rollout.rewards.sum() / rollout.steps / (1 - gamma))
 
     def _logits(self, critics: Any, inputs: Array, actions: Array) -> Array:
         """[critics, samples, bins]. On a CPU, a loop is quicker than `vmap`."""
