@@ -2,6 +2,7 @@
 
 import runpy
 import signal
+import threading
 from pathlib import Path
 
 import gymnasium
@@ -164,3 +165,18 @@ def test_actions_that_it_cannot_take_are_refused_with_an_algorithm_that_can(algo
     with pytest.raises(genegate.InputError, match=message):
         genegate.train(lambda: TransformAction(Treadmill(), lambda _: 0, space), algo, out="run")
     assert not Path("run").exists()
+
+
+def test_a_run_that_fails_leaves_no_update_running():
+    class Failing(Echo):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            assert self.steps < 300
+            return super().step(action)
+
+    before = set(threading.enumerate())
+    with pytest.raises(genegate.RunError):
+        genegate.train(Failing, "dqn", steps=4000, **SMALL)
+    assert set(threading.enumerate()) <= before

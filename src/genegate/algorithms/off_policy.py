@@ -191,6 +191,7 @@ class OffPolicyLearner(CompiledLearner):
 
     def attach(self, collector: Collector) -> None:
         self._hindsight.attach(collector)
+        collector.at_exit(self._close)
 
     def update(self, rollout: Rollout, gates: np.ndarray | None, progress: float) -> None:
         settings = self.settings
@@ -222,6 +223,11 @@ class OffPolicyLearner(CompiledLearner):
     def restore(self, state: State) -> None:
         super().restore(state)
         self._next_metrics = state["next_metrics"]
+
+    def _close(self) -> None:
+        """The compiled update refers back to the learner, which so outlives its run."""
+        del self._replay
+        self._thread.shutdown()
 
     def _run(self, arrays: Arrays, call: Call) -> Any:
         return jax.block_until_ready(self._compiled(arrays, call))

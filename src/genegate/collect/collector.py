@@ -63,6 +63,9 @@ class Collector(Stateful):
     def __exit__(self, *exception: object) -> None:
         self._exits.close()
 
+    def at_exit(self, callback: Callable[[], None]) -> None:
+        self._exits.callback(callback)
+
     def start_actors(
         self, count: int, seed: int, forward_pass: Callable[[Parameters], ForwardPass] | None = None
     ) -> None:
