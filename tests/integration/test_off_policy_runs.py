@@ -3,6 +3,7 @@
 import runpy
 import signal
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -180,3 +181,9 @@ def test_a_run_that_fails_leaves_no_update_running():
     with pytest.raises(genegate.RunError):
         genegate.train(Failing, "dqn", steps=4000, **SMALL)
     assert set(threading.enumerate()) <= before
+
+
+def test_dqn_takes_its_best_action_though_the_policy_in_init_sampled():
+    first = genegate.train(Echo, "dqn", steps=1, **SMALL).policy
+    first = genegate.Policy(replace(first.spec, sampled=True), first.parameters)
+    assert genegate.train(Echo, "dqn", init=first, steps=4000, gamma=0.5, **SMALL).score == 10

@@ -137,6 +137,11 @@ class OffPolicyLearner(CompiledLearner):
         )
 
     @classmethod
+    def adopted(cls, spec: PolicySpec) -> PolicySpec:
+        """What it learns is no distribution to sample from: DQN's outputs are values."""
+        return replace(spec, sampled=False)
+
+    @classmethod
     def check(cls, spec: PolicySpec, settings: Any) -> None:
         if (
             values := settings.updates * settings.minibatch * spec.observations.size

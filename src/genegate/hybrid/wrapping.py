@@ -43,6 +43,9 @@ class Learning(Algorithm):
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
         return self._learner.first_policy(facts, settings)
 
+    def adopted(self, spec: PolicySpec) -> PolicySpec:
+        return self._learner.adopted(spec)
+
     def parallelism(self, spec: PolicySpec, facts: EnvFacts, settings: Any) -> int:
         if facts.one_instance and settings.actors > 1:
             raise InputError(

@@ -107,7 +107,7 @@ def planned(
     if saved is None:
         start = Checkpoint(Policy(*TRAIN[algo].first_policy(facts, checked)), None, None)
     else:
-        spec, first = facts.masking(saved.spec), saved.parameters
+        spec, first = facts.masking(TRAIN[algo].adopted(saved.spec)), saved.parameters
         if settings.get("initial_log_std") is not None:
             first = first._replace(log_std=np.full_like(first.log_std, checked.initial_log_std))
         start = Checkpoint(Policy(spec, first), Policy(spec, saved.parameters), None)

@@ -22,6 +22,10 @@ class Algorithm(Entry, ABC):
     @abstractmethod
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]: ...
 
+    def adopted(self, spec: PolicySpec) -> PolicySpec:
+        """A saved policy's spec, as this algorithm goes on training it."""
+        return spec
+
     @abstractmethod
     def parallelism(self, spec: PolicySpec, facts: EnvFacts, settings: Any) -> int:
         """How many workers it can keep busy. Refuses a run that cannot be made."""

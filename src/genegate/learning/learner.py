@@ -56,6 +56,11 @@ class Learner(Stateful, ABC):
     def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]: ...
 
     @classmethod
+    def adopted(cls, spec: PolicySpec) -> PolicySpec:
+        """A saved policy's spec, as this learner goes on training it."""
+        return spec
+
+    @classmethod
     def check(cls, spec: PolicySpec, settings: Any) -> None:
         """Refuse what it cannot learn."""
 
