@@ -1,7 +1,7 @@
 """What a checkpoint keeps of an object: plain data and arrays, never a pickle."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,13 @@ class Ring:
 
     rows: np.ndarray
     added: int
+    outdated: bool = False  # whether its rows are of an environment that has since changed
+
+
+def with_rings_outdated(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: with_rings_outdated(value) for key, value in state.items()}
+    return replace(state, outdated=True) if isinstance(state, Ring) else state
 
 
 def keys(**attribute_by_key: str) -> Mapping[str, str]:

@@ -187,3 +187,18 @@ def test_dqn_takes_its_best_action_though_the_policy_in_init_sampled():
     first = genegate.train(Echo, "dqn", steps=1, **SMALL).policy
     first = genegate.Policy(replace(first.spec, sampled=True), first.parameters)
     assert genegate.train(Echo, "dqn", init=first, steps=4000, gamma=0.5, **SMALL).score == 10
+
+
+class Lever(Treadmill):
+    def __init__(self, paying=0):
+        super().__init__(5)
+        self.paying = paying
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(action == self.paying), *rest
+
+
+def test_the_replay_forgets_an_environment_that_has_changed():
+    genegate.train(Lever, "dqn", steps=12_000, gamma=0.5, out="run", **SMALL)
+    assert genegate.resume("run", Lever, 14_000, env_kwargs={"paying": 1}, workers=1).score == 5

@@ -43,7 +43,7 @@ class Replay(Stateful):
     Those are offsets from an origin, so that a timestamp keeps its last digits.
     """
 
-    CHECKPOINT = keys(origin="_origin")
+    CHECKPOINT = keys(origin="_origin", forgotten="_forgotten")
 
     def __init__(self, spec: PolicySpec, size: int) -> None:
         fields = spec.observations.fields
@@ -66,6 +66,7 @@ class Replay(Stateful):
         self._rows = np.zeros(max(2, min(size, MOST_BYTES // row.itemsize)), row)  # paged in on use
         self._origin: np.ndarray | None = None
         self.added = 0
+        self._forgotten = 0  # of the rows added: those from before the environment changed
 
     def add(self, steps: Steps) -> None:
         steps = Steps(*(array[-len(self._rows) :] for array in steps))
@@ -123,9 +124,11 @@ class Replay(Stateful):
         if ring.rows.shape != (len(self._rows), self._rows.itemsize):
             raise InputError("the saved replay does not fit the run's settings; were they edited?")
         self._rows, self.added = ring.rows.view(self._rows.dtype)[:, 0], ring.added
+        if ring.outdated:
+            self._forgotten = self.added
 
     def _draw(self, rng: np.random.Generator, count: int, recency: float) -> np.ndarray:
-        held = min(self.added, len(self._rows))
+        held = min(self.added - self._forgotten, len(self._rows))
         drawn, missing = np.empty(count, int), np.arange(count)
         while len(missing):
             places = (held * rng.random(len(missing)) ** (1 / (1 + recency))).astype(int)

@@ -25,6 +25,7 @@ from genegate.runs.folder import RunFolder
 from genegate.runs.provenance import VALIDATION_ARGS, Recorded, described, has_changed, vouch_for
 from genegate.runs.validation import described_validation, validation_kwargs_in
 from genegate.settings.base import A_FUNCTION
+from genegate.state import with_rings_outdated
 from genegate.training.callbacks import Callback, checked_callbacks
 from genegate.workers.backends import backend_at
 
@@ -100,6 +101,8 @@ def resume(
         if start.training and (has_changed(config, source) or config | validation != config):
             # The held policy must earn its scores again.
             start.training["best"] |= {"seeds": [], "validation_returns": []}
+        if has_changed(config, source):
+            start = start._replace(training=with_rings_outdated(start.training))
         if total_steps is not None and checked.steps < min(start.steps, stored["steps"]):
             raise InputError(
                 f"total_steps counts the whole run, which is at {start.steps:,} already"
