@@ -202,3 +202,11 @@ class Lever(Treadmill):
 def test_the_replay_forgets_an_environment_that_has_changed():
     genegate.train(Lever, "dqn", steps=12_000, gamma=0.5, out="run", **SMALL)
     assert genegate.resume("run", Lever, 14_000, env_kwargs={"paying": 1}, workers=1).score == 5
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(b"")])
+def test_a_lost_replay_file_is_named(spoil):
+    genegate.train(Lever, "dqn", steps=1, warmup_steps=100, out="run", **SMALL)
+    spoil(Path("run/replay-0.bin"))
+    with pytest.raises(genegate.InputError, match=r"replay-0\.bin is missing or damaged; --init"):
+        genegate.resume("run", Lever, 100)

@@ -48,7 +48,8 @@ def read_checkpoint(folder: Path, rings: RingFiles) -> State:
                 # Out of the way, or the next save would keep it in place of the good one.
                 (folder / NEWEST).replace(folder / "checkpoint.damaged")
             return state
-    raise InputError(f"{folder} holds no whole checkpoint; --init can start from its policy")
+    cause = f", as {rings.damaged.name} is missing or damaged" if rings.damaged else ""
+    raise InputError(f"{folder} holds no whole checkpoint{cause}; --init can start from its policy")
 
 
 def read_if_whole(path: Path, rings: RingFiles | None = None) -> State | None:

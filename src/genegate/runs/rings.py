@@ -26,6 +26,7 @@ class RingFiles:
         self._saved = 0
         self._pieces: dict[int, list[int]] = {}  # by file: first row, rows, and their checksum
         self._needed_before: set[int] = set()  # by the previous checkpoint
+        self.damaged: Path | None = None  # the file that `read` last found missing or damaged
 
     def append(self, ring: Ring) -> Entry:
         """Put the new rows on disk, and return what the checkpoint needs to find them."""
@@ -63,10 +64,12 @@ class RingFiles:
         per_file = -(-capacity // _FILES_IN_A_RING)
         for number, first, count, checksum in sorted(entry["pieces"]):
             if not self._path(number).exists():
+                self.damaged = self._path(number)
                 return None
             offset = (first - number * per_file) * width
             content = np.fromfile(self._path(number), np.uint8, count * width, offset=offset)
             if len(content) != count * width or zlib.crc32(content.data) != checksum:
+                self.damaged = self._path(number)
                 return None
             rows[(first + np.arange(count)) % capacity] = content.reshape(count, width)
         self._pieces = {number: piece for number, *piece in entry["pieces"]}
