@@ -2,6 +2,8 @@
 
 import runpy
 import signal
+import threading
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -41,6 +43,12 @@ def test_known_values_are_learnt(ending, value):
     network = policy.spec.network
     values, _ = network.apply(np, network.unflatten(policy.parameters.weights), np.zeros((1, 1)))
     assert values[0] == pytest.approx([5 * value] * 2, rel=0.05)
+
+
+def test_sac_learns_where_a_time_limit_comes_long_before_the_discount_fades():
+    # Never moving scores -0.1.
+    run = genegate.train(Aim, "sac", steps=4000, env_kwargs={"max_episode_steps": 1}, **SMALL)
+    assert run.score > -0.02
 
 
 class Trap(gymnasium.Env):
@@ -158,3 +166,47 @@ def test_actions_that_it_cannot_take_are_refused_with_an_algorithm_that_can(algo
     with pytest.raises(genegate.InputError, match=message):
         genegate.train(lambda: TransformAction(Treadmill(), lambda _: 0, space), algo, out="run")
     assert not Path("run").exists()
+
+
+def test_a_run_that_fails_leaves_no_update_running():
+    class Failing(Echo):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            assert self.steps < 300
+            return super().step(action)
+
+    before = set(threading.enumerate())
+    with pytest.raises(genegate.RunError):
+        genegate.train(Failing, "dqn", steps=4000, **SMALL)
+    assert set(threading.enumerate()) <= before
+
+
+def test_dqn_takes_its_best_action_though_the_policy_in_init_sampled():
+    first = genegate.train(Echo, "dqn", steps=1, **SMALL).policy
+    first = genegate.Policy(replace(first.spec, sampled=True), first.parameters)
+    assert genegate.train(Echo, "dqn", init=first, steps=4000, gamma=0.5, **SMALL).score == 10
+
+
+class Lever(Treadmill):
+    def __init__(self, paying=0):
+        super().__init__(5)
+        self.paying = paying
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(action == self.paying), *rest
+
+
+def test_the_replay_forgets_an_environment_that_has_changed():
+    genegate.train(Lever, "dqn", steps=12_000, gamma=0.5, out="run", **SMALL)
+    assert genegate.resume("run", Lever, 14_000, env_kwargs={"paying": 1}, workers=1).score == 5
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(b"")])
+def test_a_lost_replay_file_is_named(spoil):
+    genegate.train(Lever, "dqn", steps=1, warmup_steps=100, out="run", **SMALL)
+    spoil(Path("run/replay-0.bin"))
+    with pytest.raises(genegate.InputError, match=r"replay-0\.bin is missing or damaged; --init"):
+        genegate.resume("run", Lever, 100)

@@ -137,6 +137,11 @@ class OffPolicyLearner(CompiledLearner):
         )
 
     @classmethod
+    def adopted(cls, spec: PolicySpec) -> PolicySpec:
+        """What it learns is no distribution to sample from: DQN's outputs are values."""
+        return replace(spec, sampled=False)
+
+    @classmethod
     def check(cls, spec: PolicySpec, settings: Any) -> None:
         if (
             values := settings.updates * settings.minibatch * spec.observations.size
@@ -191,6 +196,7 @@ class OffPolicyLearner(CompiledLearner):
 
     def attach(self, collector: Collector) -> None:
         self._hindsight.attach(collector)
+        collector.at_exit(self._close)
 
     def update(self, rollout: Rollout, gates: np.ndarray | None, progress: float) -> None:
         settings = self.settings
@@ -222,6 +228,11 @@ class OffPolicyLearner(CompiledLearner):
     def restore(self, state: State) -> None:
         super().restore(state)
         self._next_metrics = state["next_metrics"]
+
+    def _close(self) -> None:
+        """The compiled update refers back to the learner, which so outlives its run."""
+        del self._replay
+        self._thread.shutdown()
 
     def _run(self, arrays: Arrays, call: Call) -> Any:
         return jax.block_until_ready(self._compiled(arrays, call))
