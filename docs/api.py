@@ -13,7 +13,11 @@ SECTIONS = {
     "Experiments": "compare Comparison report reproduce",
     "Errors": "Error InputError RunError",
 }
-METHODS = {"Policy": ["act", "act_batch", "reset"], "Strategy": ["ask", "tell"], "Comparison": ["as_dict"]}
+METHODS = {
+    "Policy": ["act", "act_batch", "reset"],
+    "Strategy": ["ask", "tell"],
+    "Comparison": ["as_dict"],
+}
 INTRODUCTION = """# Python API
 
 Every name is an attribute of `genegate`, and has type annotations. `**settings` are those of the

@@ -25,6 +25,8 @@ class Instance:
         self._maskable = len(spec.actions.mask_columns) > 0
         by_method = self._maskable and env.has_wrapper_attr("action_masks")
         self._mask_method = env.get_wrapper_attr("action_masks") if by_method else None
+        self._masks_outside_info = by_method or spec.observes_mask
+        self._plain_shape = spec.observations.plain_shape
         self.row = np.zeros(spec.observations.size, dtype)
         self.logit_mask = np.zeros(spec.actions.size, np.float32)
         self.gave_mask = False  # in this episode
@@ -40,10 +42,15 @@ class Instance:
 
     def step(self, action: Any) -> tuple[float, bool, bool]:
         """The reward, whether the episode is over, and whether that is a true ending."""
-        observation, reward, terminated, truncated, self.info = self.env.step(action)
+        observation, reward, terminated, truncated, info = self.env.step(action)
         self.length += 1
-        over = terminated or truncated
-        self._observe(observation, self.info, terminated, truncated)
+        self.info, over = info, terminated or truncated
+        masks = self._maskable and (info or self.gave_mask or self._masks_outside_info)
+        # On a cheap environment, skipping the calls for a plain vector is worth a tenth of a step.
+        if not masks and getattr(observation, "shape", ()) == self._plain_shape:
+            self.row[...] = observation
+        else:
+            self._observe(observation, info, terminated, truncated)
         try:
             reward = float(reward)
         except (TypeError, ValueError):

@@ -127,8 +127,8 @@ class Categorical(Categoricals):
     """A Discrete: one choice, which needs no regrouping, and is a plain int."""
 
     def decode(self, raw_actions: np.ndarray) -> Iterable[Any]:
-        first = self.firsts.item()
-        return [first + index for index in raw_actions.argmax(axis=-1).tolist()]
+        first, indices = self.firsts.item(), raw_actions.argmax(axis=-1).tolist()
+        return [first + index for index in indices] if first else [*indices]
 
     def _by_choice(self, values: Array) -> Array:
         return values

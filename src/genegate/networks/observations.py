@@ -131,6 +131,9 @@ class ObservationCodec:
             for f in self.fields
         ]
         self._vector_shape = space.shape if len(space.shape or ()) == 1 else None
+        # An observation of this shape, if there is one, is a row as it stands.
+        plain = isinstance(space, spaces.Box) and frames == 1
+        self.plain_shape = self._vector_shape if plain else None
         # Copies an observation into a row [size], so that the environment may reuse its arrays.
         self.write: Callable[[Any, np.ndarray], None]
         self.write = self._write_box if isinstance(space, spaces.Box) else self._write_fields

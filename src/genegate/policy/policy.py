@@ -118,7 +118,7 @@ class Policy:
         self, rows: np.ndarray, first: list[int], masks: Any, deterministic: bool | None
     ) -> np.ndarray:
         observations, actions = self.spec.observations, self.spec.actions
-        if not np.isfinite(rows).all():
+        if np.count_nonzero(np.isfinite(rows)) < rows.size:  # several times quicker than `all`
             raise InputError(next(filter(None, map(observations.not_finite, rows))))
         for row in first:
             observations.begin(rows, row)
