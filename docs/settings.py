@@ -13,8 +13,8 @@ TEMPLATE = """# Settings
 
 Each is a keyword in Python, a key in a [settings file](runs.md#settings-files), and a flag with
 hyphens: `learning_rate` is `--learning-rate`. A count may be written as `1e6`.
-[Images](pixels.md#defaults) and [wide observations](defaults.md#the-gradient-settings) change some
-defaults.
+[Images](pixels.md#defaults), [wide observations and small budgets](defaults.md#the-gradient-settings)
+change some defaults, as the budget does for [SAC and DQN](off-policy.md#time-against-score).
 
 ## train
 {train}
@@ -38,6 +38,7 @@ Input past these is refused before any work starts.
 | Hidden layers; units in each; weights in all | 16; 8,192; 100 million |
 | Values in an observation; outputs for an action | 2²⁴; 2²⁰ |
 | Values in a batch: actors, times horizon, times the widest layer | 2²⁸ |
+| Values drawn from a replay for one rollout; bytes in a replay | 2²⁸; 2³¹ |
 | Population; values in a generation | 100,000; 2²⁹ |
 | Dimensions of `minimize` | 10 million |
 """
