@@ -49,7 +49,9 @@ SUITES = {
     "defaults": Suite(TUNED_ON, {"g2ppo": {}, "ppo": {}}, seeds=3),
     "fresh": Suite(TUNED_ON[:2], {"g2ppo": {}}, seeds=5, first_seed=4),
     "sac": Suite([*TUNED_ON[1:5], "Humanoid-v5"], {"g2sac": {"steps": 300_000}}, seeds=3),
-    "pendulum": Suite(["Pendulum-v1"], {"g2sac": {"steps": 6000}, "g2ppo": {"steps": 50_000}}, seeds=5),
+    "pendulum": Suite(
+        ["Pendulum-v1"], {"g2sac": {"steps": 6000}, "g2ppo": {"steps": 50_000}}, seeds=5
+    ),
     "dqn-cartpole": Suite(["CartPole-v1"], {"g2dqn": {"steps": 50_000}}, seeds=5),
     "dqn-lander": Suite(["LunarLander-v3"], {"g2dqn": {"steps": 150_000}}, seeds=5),
     "untuned": Suite(UNTUNED, {algo: {"steps": 300_000} for algo in ("g2ppo", "ppo")}, seeds=3),
@@ -120,7 +122,9 @@ def run_missing(suite, path):
     done = {(row["env"], row["algo"], int(row["seed"])) for row in read(path)}
     missing = [
         (env, algo, seed, suite.algos[algo])
-        for algo, env, seed in product(suite.algos, suite.envs, range(suite.first_seed, suite.first_seed + suite.seeds))
+        for algo, env, seed in product(
+            suite.algos, suite.envs, range(suite.first_seed, suite.first_seed + suite.seeds)
+        )
         if (env, algo, seed) not in done
     ]
     executor = loky.get_reusable_executor()

@@ -13,8 +13,9 @@ TEMPLATE = """# Settings
 
 Each is a keyword in Python, a key in a [settings file](runs.md#settings-files), and a flag with
 hyphens: `learning_rate` is `--learning-rate`. A count may be written as `1e6`.
-[Images](pixels.md#defaults), [wide observations and small budgets](defaults.md#the-gradient-settings)
-change some defaults, as the budget does for [SAC and DQN](off-policy.md#time-against-score).
+Some defaults follow [images](pixels.md#defaults),
+[wide observations and small budgets](defaults.md#the-gradient-settings), or, for
+[SAC and DQN](off-policy.md#time-against-score), any budget.
 
 ## train
 {train}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 _LEAST_LIKENESS = 0.7
-_MOST_NAMES_LISTED = 12
+_MOST_NAMES_LISTED = 16
 
 
 class Error(Exception):

@@ -18,8 +18,7 @@ class _LazyModule:
     def __getattr__(self, attribute: str) -> Any:
         # JAX would take three quarters of a GPU's memory at its first use.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        value = vars(self)[attribute] = getattr(import_module(self._name), attribute)
-        return value
+        return getattr(import_module(self._name), attribute)
 
 
 if TYPE_CHECKING:

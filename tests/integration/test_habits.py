@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -25,7 +26,7 @@ def plain_loop(env, policy, episodes):
             random.seed(seed)
             (observation, info), total, over = env.reset(seed=seed), 0.0, False
             while not over:
-                action = policy.act(observation, info.get("action_mask"))
+                action = policy.act(observation, info.get("action_mask"), deterministic=True)
                 observation, reward, *ends, info = env.step(action)
                 total, over = total + reward, any(ends)
             returns.append(total)
@@ -53,16 +54,17 @@ def test_the_score_is_a_plain_loops_whatever_the_habits(seed, habits):
     run = genegate.train(Awkward, algo, env_kwargs={"habits": habits}, **settings)
     expected = plain_loop(Awkward(habits), run.policy, 4)
     assert len(set(expected)) == 4
-    assert run.evaluation.returns == expected
-    again = genegate.evaluate(run.policy, Awkward, 4, env_kwargs={"habits": habits})
-    assert again.returns == expected
+    again = partial(genegate.evaluate, run.policy, Awkward, 4, env_kwargs={"habits": habits})
+    assert again(stochastic=False).returns == expected
+    # No plain loop draws the same actions as a policy that has been saved as sampling.
+    assert run.evaluation.returns == (again().returns if run.policy.spec.sampled else expected)
 
 
 @pytest.mark.parametrize("habit", ["table at reset", "hidden table at the end", "shared late"])
 def test_two_workers_score_as_a_plain_loop_too(habit):
     kwargs = {"habits": [habit]}
     policy = genegate.train(Awkward, "ars", env_kwargs=kwargs, steps=1, workers=1).policy
-    result = genegate.evaluate(policy, Awkward, 2, env_kwargs=kwargs, workers=2)
+    result = genegate.evaluate(policy, Awkward, 2, env_kwargs=kwargs, workers=2, stochastic=False)
     assert result.returns == plain_loop(Awkward([habit]), policy, 2)
 
 

@@ -79,7 +79,7 @@ def test_what_a_stream_cannot_encode_is_spelt_out(monkeypatch):
 @pytest.mark.parametrize(
     ("words", "ending"),
     [
-        ("CartPole-v1 --patience 3", "unknown setting '--patience'"),
+        ("CartPole-v1 --potential 3", "unknown setting '--potential'"),
         ("zeppelin-fast-v0", "unknown environment 'zeppelin-fast-v0'"),
         ("ant", "did you mean 'Ant-v5'?"),
         ("halfcheetah", "did you mean 'HalfCheetah-v5'?"),

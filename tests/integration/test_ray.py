@@ -68,7 +68,8 @@ def test_a_users_files_reach_the_nodes_and_failures_count_once(cluster):
     Path("f.py").write_text(
         "import os, time, neighbour_of_f\n"
         "def f(x):\n"
-        f"    assert {str(Path.cwd())!r} not in __file__ + neighbour_of_f.__file__\n"
+        "    loaders = __loader__, neighbour_of_f.__loader__\n"  # no node reads this disk
+        "    assert not any(type(each).__module__.startswith('_frozen') for each in loaders)\n"
         f"    with open({str(Path('calls').resolve())!r}, 'a') as calls: calls.write('.')\n"
         "    if x > 0.9: os._exit(1)\n"
         "    time.sleep(60 * (x < 0.05))\n"

@@ -14,11 +14,11 @@ from genegate.cli.options import (
     with_env_kwargs,
 )
 from genegate.envs.arguments import parse_env_args
+from genegate.own_metrics import means_of
 from genegate.reporting.progress import clock, number, printable
 from genegate.runs.claims import reserved_folder
 from genegate.runs.escaping import shell_word, slug
 from genegate.runs.files import CONFIG_FILE, POLICY_FILE
-from genegate.training.recent import means_of
 
 
 class Result(NamedTuple):

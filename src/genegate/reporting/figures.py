@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from genegate.own_metrics import OWN_METRIC, own_metrics, shown_as
 from genegate.reporting.charts import USUAL, Line, Size, gene_picture, line_chart
 from genegate.reporting.groups import Task
 from genegate.runs.records import RunRecord
-from genegate.training.recent import OWN_METRIC, own_metrics, shown_as
 
 _POINTS = 120
 

@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from genegate.output import forgiving
+from genegate.own_metrics import OWN_METRIC, own_metrics, shown_as
 from genegate.reporting.sparkline import Curve
 from genegate.runs.metrics import Record
-from genegate.training.recent import OWN_METRIC, own_metrics, shown_as
 
 _SECONDS_BETWEEN_LINES = 5.0
 _MOST_OWN_METRICS = 4

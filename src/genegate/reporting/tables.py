@@ -12,12 +12,12 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from genegate.own_metrics import OWN_METRIC, shown_as
 from genegate.reporting.groups import Task
 from genegate.reporting.progress import number, printable
 from genegate.reporting.verdict import Pair, Standing, Verdict
 from genegate.runs.records import RunRecord
 from genegate.runs.spreadsheet import inert
-from genegate.training.recent import OWN_METRIC, shown_as
 
 
 class Table(NamedTuple):

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genegate.errors import InputError, unknown_name
+from genegate.own_metrics import OWN_METRIC, means_of
 from genegate.runs import files
 from genegate.runs.checkpoints import NEWEST, PREVIOUS, read_if_whole
 from genegate.runs.folder import Checkpoint
 from genegate.runs.history import read_generations, read_metrics
-from genegate.training.recent import OWN_METRIC, means_of
 
 # Runs that differ only in these keys of `config.toml` used the same method.
 _NOT_METHOD = {"env", "env_args", "function", "task", "name", "seed", "workers", "preset"}
