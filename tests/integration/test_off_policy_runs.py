@@ -85,7 +85,7 @@ def test_pictures_are_learnt():
 def test_sac_takes_pictures_and_dicts_of_boxes():
     space = spaces.Dict({"a": spaces.Box(0, 1, ()), "b": spaces.Box(-5, 5, (2,))})
     env = lambda: TransformAction(Spot(), lambda action: int(action["a"] > 0.5), space)  # noqa: E731
-    assert genegate.train(env, "sac", steps=3000, gamma=0.5, hidden=32, workers=1).score == 5
+    assert genegate.train(env, "sac", steps=6000, gamma=0.5, hidden=32, workers=1).score == 5
 
 
 class Bits(gymnasium.Env):

@@ -26,7 +26,7 @@ from genegate.networks.exploration import (
     mean_and_log_std,
     with_log_std_outputs,
 )
-from genegate.networks.layers import Array
+from genegate.networks.layers import Array, Dense, Part
 from genegate.networks.network import Network
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Count, Fraction, Positive
@@ -36,6 +36,7 @@ _DEFAULTS = {"hidden": (128, 128), "gamma": 0.99, "horizon": 32}
 _FIRST_TEMPERATURE, _TEMPERATURE_RATE = 0.01, 1e-3
 _LOG_TEMPERATURE_LIMITS = -8, 4  # about the first
 _BINS = 51
+_PICTURE_FEATURES = 50
 _SMOOTHING = 0.75  # the standard deviation of a target's histogram, in bins
 _MARGINS = np.array([-0.5, 1], np.float32)  # of the bins, beyond the scaled returns seen
 _MOSTLY_BEYOND = 2 / 3  # of a value: the share that lies past a short episode's time limit
@@ -82,6 +83,22 @@ def expected(logits: Array, bins: Array) -> Array:
     return (weights * bins).sum(axis=-1) / weights.sum(axis=-1)
 
 
+def critic_network(spec: PolicySpec, hidden: tuple[int, ...]) -> Network:
+    """It reads an observation and an action, and gives the logits of the bins.
+
+    Pictures are first cut down to a few features, or the action would drown among them
+    (Yarats and others, 2022).
+    """
+    actions, images = spec.actions.size, spec.observations.images
+    if not images or not hidden:
+        return Network.of(spec.observations.size + actions, hidden, _BINS, images).with_rms_norm()
+    inputs = spec.observations.size + actions
+    *convolutions, dense, _ = Network.of(inputs, hidden[:1], _BINS, images).layers
+    narrow = Part(Dense(dense.inputs - actions, _PICTURE_FEATURES, "tanh"), 0, actions)
+    head = Network.of(narrow.outputs, (hidden[0], *hidden), _BINS).with_rms_norm()
+    return Network((*convolutions, narrow, *head.layers))
+
+
 class SAC(OffPolicyLearner):
     Settings = SACSettings
     DEFAULTS = _DEFAULTS
@@ -107,8 +124,7 @@ class SAC(OffPolicyLearner):
         *trunk, last = spec.network.unflatten(start.weights)
         last = {name: np.hstack([array, np.zeros_like(array)]) for name, array in last.items()}
         super().__init__(spec, settings, start, with_log_std_outputs(spec.network), [*trunk, last])
-        inputs, images = spec.observations.size + spec.actions.size, spec.observations.images
-        self._critic = Network.of(inputs, settings.hidden, _BINS, images).with_rms_norm()
+        self._critic = critic_network(spec, settings.hidden)
         rng = stream(settings.seed, Stream.CRITIC_WEIGHTS)
         critics = [initial_tensors(self._critic, rng) for _ in range(settings.critics)]
         self._temperature_optimiser = optax.adam(_TEMPERATURE_RATE)

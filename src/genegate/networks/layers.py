@@ -206,7 +206,7 @@ class Part:
 
     kind: ClassVar[str] = "part"
 
-    layer: Pixels | Conv
+    layer: Pixels | Conv | Dense
     before: int
     after: int
 
