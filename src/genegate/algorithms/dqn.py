@@ -16,7 +16,6 @@ from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Fraction
 
 _EXPLORING = 0.2  # of the budget, over which epsilon falls from 1
-_DEFAULTS = {"hidden": (128, 128), "gamma": 0.99, "horizon": 32}
 
 
 class DQNSettings(OffPolicySettings):
@@ -35,7 +34,6 @@ class DQN(OffPolicyLearner):
     """An action of several choices is worth the mean of its options' values."""
 
     Settings = DQNSettings
-    DEFAULTS = _DEFAULTS
     UPDATES_WANTED = 20_000
 
     @classmethod

@@ -40,6 +40,7 @@ from genegate.settings.base import Count, Fraction, Positive, Whole
 from genegate.state import State, keys
 from genegate.streams import Stream, stream
 
+_DEFAULTS = {"hidden": (128, 128), "gamma": 0.99, "horizon": 32}
 _RETURN_RANGE = 5.0  # rewards are scaled so that the discounted returns seen span this
 _LAST_RATE = 0.1  # of the first
 _AVERAGED_OVER = 1 / 60  # of the budget: the saved policy is a running mean of the actors'
@@ -98,6 +99,7 @@ class Trained(NamedTuple):
 class OffPolicyLearner(CompiledLearner):
     """`arrays["actor"].tensors` are the weights of `actor`, the network that plays."""
 
+    DEFAULTS = _DEFAULTS
     REPLAYS = True
     UPDATES_WANTED: ClassVar[int]  # in a run, if that is between a quarter and one for each step
     CHECKPOINT = keys(

@@ -32,7 +32,6 @@ from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Count, Fraction, Positive
 from genegate.streams import Stream, stream
 
-_DEFAULTS = {"hidden": (128, 128), "gamma": 0.99, "horizon": 32}
 _FIRST_TEMPERATURE, _TEMPERATURE_RATE = 0.01, 1e-3
 _LOG_TEMPERATURE_LIMITS = -8, 4  # about the first
 _BINS = 51
@@ -101,7 +100,6 @@ def critic_network(spec: PolicySpec, hidden: tuple[int, ...]) -> Network:
 
 class SAC(OffPolicyLearner):
     Settings = SACSettings
-    DEFAULTS = _DEFAULTS
     UPDATES_WANTED = 120_000
 
     @staticmethod
