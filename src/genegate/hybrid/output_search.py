@@ -4,9 +4,10 @@ Evolution sees the true score, where gradients see a discounted one, and it expl
 episodes of one behaviour. It works on a copy, so it costs the learner only its steps.
 
     a turn begins with credit for one round of generations
+    after each generation, sigma narrows, and the turn's own moments take in what it observed
     after each round, the search's centre challenges the best policy
         if it gained enough, the credit is two rounds again
-        otherwise a round is spent, and sigma narrows
+        otherwise a round is spent
     each turn that finds nothing better doubles the wait for the next
 """
 
@@ -23,6 +24,7 @@ from genegate.hybrid.plateau import Plateau, Stall
 from genegate.learning.best import BestPolicy, Source
 from genegate.learning.learner import Metrics, RolloutSettings
 from genegate.learning.trainer import Played, RolloutTrainer, Trainer
+from genegate.networks.normaliser import Moments
 from genegate.networks.spec import Parameters
 from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
@@ -40,7 +42,7 @@ _CREDIT = 2  # the rounds that such a gain buys
 # Sigma, for all of an output's weights together. It is wide enough to reach an action's bounds,
 # because a narrow search stays on the peak that the learner found.
 _REACH = 2.4
-_NARROWING = 0.7
+_NARROWING = 0.95  # in each generation
 
 
 class OutputSearch(Trainer):
@@ -51,6 +53,7 @@ class OutputSearch(Trainer):
         rng="_rng",
         credit="_credit",
         generations="_generations",
+        moments="_moments",
         score_to_beat="_score_to_beat",
         wait="_wait",
         wait_began="_wait_began",
@@ -77,6 +80,8 @@ class OutputSearch(Trainer):
         affordable = _BUDGET_FOR_A_FIRST_ROUND * self._budget / _EPISODES_IN_A_FIRST_ROUND
         self._cut_at = 1 + int(2 * affordable)
         self._credit = self._generations = 0  # of the turn; with no credit, the learner has it
+        # A stalled learner's moments are of a body that hardly moves, and would magnify its speed.
+        self._moments: Moments | None = None  # of the turn's episodes, once it has played some
         self._score_to_beat = 0.0  # in the turn's next round: at first, the learner's score
         self._wait, self._wait_began = 1, 0  # in the plateau's windows
         self._evolution_steps = 0
@@ -111,7 +116,7 @@ class OutputSearch(Trainer):
         if window_closed and self._turn_is_due():
             self._strategy.centre = np.zeros(self._size)
             self._strategy.sigma = _REACH / math.sqrt(self._layer.inputs)
-            self._credit, self._generations = 1, 0
+            self._credit, self._generations, self._moments = 1, 0, None
             self._wait, self._wait_began = 2 * self._wait, len(plateau.means)
         return played
 
@@ -125,11 +130,19 @@ class OutputSearch(Trainer):
 
     def _evolve(self) -> Played:
         latest, seeds = self.parameters, episode_seeds(self._rng, 1)
-        trunk = latest._replace(weights=latest.weights[: -self._size])
+        seen = self._moments and Moments(*self._moments)
+        trunk = latest._replace(
+            weights=latest.weights[: -self._size], moments=seen or latest.moments
+        )
         population, began = self._strategy.propose(), time.perf_counter()
-        episodes = self._collector.population_episodes(trunk, population, seeds, self._cut_at)
+        episodes = self._collector.population_episodes(
+            trunk, population, seeds, self._cut_at, measure=latest.moments is not None
+        )
         returns, seconds = self._charged(episodes), time.perf_counter() - began
         self._strategy.tell(np.negative(returns))
+        self._strategy.sigma *= _NARROWING
+        if parts := [episode.moments for episode in episodes if episode.moments]:
+            self._moments = seen.merge(Moments.pooled(parts)) if seen else Moments.pooled(parts)
         self._generations += 1
         if self._generations == 1:
             if max(returns) <= (self._plateau.first_score + self._plateau.means[-1]) / 2:
@@ -138,7 +151,7 @@ class OutputSearch(Trainer):
                 self._score_to_beat = self._challenge(latest, "learner")
         elif self._generations % _GENERATIONS_IN_A_ROUND == 0 or self._steps_left <= 0:
             weights = np.concatenate([trunk.weights, self._strategy.centre], dtype=np.float32)
-            self._end_round(latest._replace(weights=weights))
+            self._end_round(trunk._replace(weights=weights))
         return Played(sum(episode.length for episode in episodes), episodes, seconds)
 
     def _end_round(self, centre: Parameters) -> None:
@@ -151,7 +164,6 @@ class OutputSearch(Trainer):
             self._credit = _CREDIT
         else:
             self._credit -= 1
-            self._strategy.sigma *= _NARROWING
 
     def _challenge(self, candidate: Parameters, source: Source) -> float:
         def play(parameters: Parameters, seeds: list[int]) -> list[float]:

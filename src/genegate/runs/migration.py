@@ -82,6 +82,7 @@ def _output_search(turns: State, inner: State) -> State:
         "inner": inner,
         "plateau": turns["trend"] | {"first_score": turns["trend"]["origin"]},
         "strategy": turns["search"]["strategy"],
+        "moments": None,
         "score_to_beat": turns["turn_best"],
         "wait": turns["pause"],
         "wait_began": turns["pause_began"],
