@@ -127,7 +127,9 @@ def run_missing(suite, path):
         )
         if (env, algo, seed) not in done
     ]
-    executor = loky.get_reusable_executor()
+    executor = loky.get_reusable_executor(
+        env={"PJRT_NPROC": "1"}
+    )  # XLA threads; they change rounding
     for future in as_completed([executor.submit(score, *job) for job in missing]):
         with path.open("a") as file:
             print(*future.result().values(), sep=",", file=file)

@@ -19,6 +19,7 @@ class Stream(IntEnum):
     CANDIDATES = 8
     GENERATION_EPISODES = 9
     BATCHED_ACTIONS = 10
+    PRIORS = 11
 
 
 def stream(seed: int, purpose: Stream, index: int = 0) -> np.random.Generator:

@@ -12,10 +12,13 @@ from genegate.lazy import jax, jnp, optax
 from genegate.networks.actions import ActionCodec
 from genegate.networks.exploration import EpsilonGreedy, Exploration
 from genegate.networks.layers import Array
+from genegate.networks.priors import under_each
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Fraction
 
 _EXPLORING = 0.2  # of the budget, over which epsilon falls from 1
+# A place that an explorer has seen must soon lose its lure, or it goes round in circles there.
+_EXPLORERS_GAMMA, _EXPLORING_TARGET_RATE = 0.95, 0.2
 
 
 class DQNSettings(OffPolicySettings):
@@ -30,11 +33,23 @@ def targets(actions: ActionCodec, samples: Samples, next_values: Array) -> Array
     return samples.rewards + samples.discounts * actions.mean_chosen(jnp, next_values, preferences)
 
 
+def for_each_gate(samples: Samples, heeded: Array, gamma: float) -> Samples:
+    """All but the inputs repeated for each gate, with its weight on rewards and its discount."""
+    repeated = Samples(*(jnp.repeat(array, len(heeded), axis=0) for array in samples))
+    rewards = jnp.outer(samples.rewards, heeded).ravel()
+    shorter = jnp.full(len(heeded), _EXPLORERS_GAMMA / max(gamma, _EXPLORERS_GAMMA)).at[0].set(1)
+    discounts = jnp.outer(samples.discounts, shorter).ravel()
+    return repeated._replace(
+        inputs=samples.inputs, next_inputs=samples.next_inputs, rewards=rewards, discounts=discounts
+    )
+
+
 class DQN(OffPolicyLearner):
     """An action of several choices is worth the mean of its options' values."""
 
     Settings = DQNSettings
     UPDATES_WANTED = 20_000
+    EVERY_GATE_LEARNS = True
 
     @classmethod
     def check(cls, spec: PolicySpec, settings: Any) -> None:
@@ -53,13 +68,26 @@ class DQN(OffPolicyLearner):
         falling = 1 - self.steps / (_EXPLORING * self.settings.steps)
         return EpsilonGreedy(1.0 if self.warming_up else max(self.settings.epsilon, falling))
 
+    @property
+    def slight_exploration(self) -> Exploration:
+        return EpsilonGreedy(self.settings.epsilon)
+
     def learn(self, arrays: Arrays, call: Call) -> tuple[Arrays, dict[str, Array]]:
-        actions = self.spec.actions
+        actions, gates, explorers = self.spec.actions, call.gates, call.explorers
 
         def values(tensors: Any, inputs: Array) -> Array:
-            return self.actor.apply(jnp, tensors, inputs, gate=call.gate)[0]
+            """[samples * gates, options]. Every sample trains each gate, on a target of its own."""
+            if gates is None:
+                return self.actor.apply(jnp, tensors, inputs)[0]
+            learnt = under_each(jnp, self.actor, tensors, inputs, gates)
+            if explorers is None:
+                return learnt
+            frozen = self.prior_network.unflatten(explorers.weights)
+            return learnt + under_each(jnp, self.prior_network, frozen, inputs, explorers.signs)
 
         def step(arrays: Arrays, samples: Samples) -> tuple[Arrays, Array]:
+            if explorers is not None:
+                samples = for_each_gate(samples, explorers.heeded, self.settings.gamma)
             wanted = targets(actions, samples, values(arrays["target"], samples.next_inputs))
 
             def loss(tensors: Any) -> Array:
@@ -70,7 +98,7 @@ class DQN(OffPolicyLearner):
 
             error, gradient = jax.value_and_grad(loss)(arrays["actor"].tensors)
             actor = self.descend(arrays["actor"], gradient, call.learning_rate)
-            rate = self.settings.target_rate
+            rate = max(self.settings.target_rate, _EXPLORING_TARGET_RATE if explorers else 0)
             target = optax.incremental_update(actor.tensors, arrays["target"], rate)
             return {"actor": actor, "target": target}, error
 

@@ -31,6 +31,7 @@ from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
 from genegate.errors import InputError
 from genegate.lazy import jax, optax
+from genegate.learning.learner import ReplayLearner
 from genegate.networks.images import dense_width
 from genegate.networks.layers import Array
 from genegate.networks.network import Network, Tensors
@@ -80,11 +81,20 @@ class OffPolicySettings(CompiledSettings):
         return max(1, round(self.updates_per_step * self.batch_size))
 
 
+class Explorers(NamedTuple):
+    """What learners need of the priors. Arrays have a row for each gate."""
+
+    weights: Array  # of the frozen network
+    signs: Array
+    heeded: Array  # 1 for a gate that learns from the rewards, and otherwise 0
+
+
 class Call(NamedTuple):
     """What one compiled call is given."""
 
     samples: Samples
-    gate: Array | None  # [genes]: the elite's
+    gates: Array | None  # [individuals, genes], with the elite first
+    explorers: Explorers | None
     learning_rate: Array
     returns: Array  # [2]: the lowest and the highest seen, scaled as the rewards are
     episodes_can_end: Array
@@ -96,11 +106,10 @@ class Trained(NamedTuple):
     optimiser: Any
 
 
-class OffPolicyLearner(CompiledLearner):
+class OffPolicyLearner(CompiledLearner, ReplayLearner):
     """`arrays["actor"].tensors` are the weights of `actor`, the network that plays."""
 
     DEFAULTS = _DEFAULTS
-    REPLAYS = True
     UPDATES_WANTED: ClassVar[int]  # in a run, if that is between a quarter and one for each step
     CHECKPOINT = keys(
         rng="rng",
@@ -196,6 +205,15 @@ class OffPolicyLearner(CompiledLearner):
     def warming_up(self) -> bool:
         return bool(self.steps < self.settings.warmup_steps)
 
+    @property
+    def prior_network(self) -> Network:
+        *hidden, _ = self.spec.network.layers
+        return Network((*hidden, replace(self.spec.network.output_layer, activation=None)))
+
+    def random_network(self, rng: np.random.Generator) -> tuple[Network, np.ndarray]:
+        network = self.prior_network
+        return network, network.flatten(initial_tensors(network, rng, output_gain=1.0))
+
     def attach(self, collector: Collector) -> None:
         self._hindsight.attach(collector)
         collector.at_exit(self._close)
@@ -210,7 +228,7 @@ class OffPolicyLearner(CompiledLearner):
             self._parameters = self._parameters._replace(moments=self._moments.add(rows))
         if 2 * self.steps < settings.warmup_steps:
             return
-        call = self._call(None if gates is None else gates[0].astype(np.float32), progress)
+        call = self._call(gates, progress)
         self._wait()
         self._publish()
         self._running = self._thread.submit(self._run, self.arrays, call)
@@ -273,24 +291,34 @@ class OffPolicyLearner(CompiledLearner):
         low, high = self._return_range
         self._return_range = np.array([min(low, returns.min()), max(high, returns.max())])
 
-    def _call(self, gate: np.ndarray | None, progress: float) -> Call:
+    def _call(self, gates: np.ndarray | None, progress: float) -> Call:
         settings, normalise = self.settings, self.spec.normaliser(self._parameters.moments)
         shape = settings.updates, settings.minibatch
         # Where episodes can end, old steps are mostly of failures that the policy has outgrown.
         # Elsewhere, favouring new ones only fixes the first gait that it finds.
         n_steps, recency = (3, _RECENCY) if self._episodes_can_end else (1, 0)
+        explorers = None
+        if gates is not None and (priors := self.priors) and self.EVERY_GATE_LEARNS:
+            heeded = np.array([1] + [not priors.blind] * (len(gates) - 1), np.float32)
+            explorers = Explorers(priors.weights, priors.signs(gates), heeded)
+            n_steps = 1  # the later steps of a longer return would be another gate's
         n_steps = settings.n_steps or n_steps
         samples = self._replay.sample(self.rng, shape, n_steps, settings.gamma, recency, normalise)
         scale = _RETURN_RANGE / (np.ptp(self._return_range) or _RETURN_RANGE)
         samples = samples._replace(rewards=(samples.rewards * scale).astype(np.float32))
         rate = np.float32(settings.learning_rate * (1 - (1 - _LAST_RATE) * progress))
         returns = (self._return_range * scale).astype(np.float32)
-        return Call(samples, gate, rate, returns, np.bool_(self._episodes_can_end), self.noise())
+        if gates is not None:
+            gates = gates[: None if explorers else 1].astype(np.float32)
+        can_end = np.bool_(self._episodes_can_end)
+        return Call(samples, gates, explorers, rate, returns, can_end, self.noise())
 
 
-def initial_tensors(network: Network, rng: np.random.Generator) -> Tensors:
+def initial_tensors(
+    network: Network, rng: np.random.Generator, output_gain: float = 0.01
+) -> Tensors:
     """The first dense layer has random biases, or its RMS norm would erase its inputs' length."""
-    tensors = network.unflatten(network.initial(rng, 0.01, hidden_gain=1.0))
+    tensors = network.unflatten(network.initial(rng, output_gain, hidden_gain=1.0))
     first = next(arrays for arrays in tensors if arrays and arrays["weight"].ndim == 2)
     if first is not tensors[-1]:
         first["weight"] *= max(1, (first["weight"].shape[1] / first["weight"].shape[0]) ** 0.5)

@@ -32,6 +32,8 @@ from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Count, Fraction, Positive
 from genegate.streams import Stream, stream
 
+# Explorers that do not learn cost nothing. Large priors hold an action at its bound.
+_DEFAULTS = {**OffPolicyLearner.DEFAULTS, "gates": 256, "prior_scale": 3.0}
 _FIRST_TEMPERATURE, _TEMPERATURE_RATE = 0.01, 1e-3
 _LOG_TEMPERATURE_LIMITS = -8, 4  # about the first
 _BINS = 51
@@ -100,6 +102,7 @@ def critic_network(spec: PolicySpec, hidden: tuple[int, ...]) -> Network:
 
 class SAC(OffPolicyLearner):
     Settings = SACSettings
+    DEFAULTS = _DEFAULTS
     UPDATES_WANTED = 120_000
 
     @staticmethod
@@ -154,7 +157,7 @@ class SAC(OffPolicyLearner):
         entropy_of_one = math.log(settings.target_std * math.sqrt(2 * math.pi * math.e))
 
         def act(actor: Any, inputs: Array, noise: Array) -> tuple[Array, Array]:
-            outputs = self.actor.apply(jnp, actor, inputs, gate=call.gate)[0]
+            outputs = self.actor.apply(jnp, actor, inputs, gate=call.gates)[0]
             return squashed_sample(*mean_and_log_std(jnp, outputs, self.spec.network), noise)
 
         def value(critics: Any, inputs: Array, actions: Array) -> Array:

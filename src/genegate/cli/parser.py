@@ -140,7 +140,11 @@ def _report_flags(parser: _Parser) -> None:
 
 
 def _reproduce_flags(parser: _Parser) -> None:
-    parser.add_argument("study", metavar="STUDY", help="toy, mujoco, ablations, atari or coding")
+    parser.add_argument(
+        "study",
+        metavar="STUDY",
+        help="toy, mujoco, ablations, atari, minatar, exploration or coding",
+    )
     parser.add_argument("--out", metavar="DIR", help="resumed if it exists (default: runs/STUDY)")
     _ray_flag(parser)
     for name, field in StudySettings.model_fields.items():

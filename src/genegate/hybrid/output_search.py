@@ -8,7 +8,7 @@ episodes of one behaviour. It works on a copy, so it costs the learner only its 
     after each round, the search's centre challenges the best policy
         if it gained enough, the credit is two rounds again
         otherwise a round is spent
-    each turn that finds nothing better doubles the wait for the next
+    each turn whose centre never comes near the learner doubles the wait for the next
 """
 
 import math
@@ -38,6 +38,7 @@ _VALIDATION_EPISODES = 8
 _EPISODES_IN_A_FIRST_ROUND = _CANDIDATES * _GENERATIONS_IN_A_ROUND + 2 * _VALIDATION_EPISODES
 _BUDGET_FOR_A_FIRST_ROUND = 0.25
 _WORTHWHILE_GAIN = 0.15  # in a round, as a share of all that the run has gained
+_NEAR = 0.8  # of the learner's gain: a search that gets so far in one round may do better afresh
 _CREDIT = 2  # the rounds that such a gain buys
 # Sigma, for all of an output's weights together. It is wide enough to reach an action's bounds,
 # because a narrow search stays on the peak that the learner found.
@@ -156,11 +157,13 @@ class OutputSearch(Trainer):
 
     def _end_round(self, centre: Parameters) -> None:
         """A search soon settles on one peak, so a fresh start is then worth more than going on."""
-        gain = self._challenge(centre, "evolution") - self._score_to_beat
+        score, first_score = self._challenge(centre, "evolution"), self._plateau.first_score
+        gain = score - self._score_to_beat
         self._score_to_beat += max(0, gain)
-        if self._best.held is centre:
+        near = score - first_score >= _NEAR * (self._plateau.means[-1] - first_score)
+        if near or self._best.held is centre:
             self._wait = 1
-        if gain > _WORTHWHILE_GAIN * abs(fmean(self._best.returns) - self._plateau.first_score):
+        if gain > _WORTHWHILE_GAIN * abs(fmean(self._best.returns) - first_score):
             self._credit = _CREDIT
         else:
             self._credit -= 1

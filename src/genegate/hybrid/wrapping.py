@@ -6,11 +6,12 @@ from typing import Any
 from genegate.collect.collector import Collector
 from genegate.envs.probing import EnvFacts
 from genegate.errors import InputError
+from genegate.hybrid.explorers import ExplorerSettings, ExploringTrainer
 from genegate.hybrid.gates import GatedSettings, GatedTrainer
 from genegate.hybrid.output_search import OutputSearch
 from genegate.learning.algorithm import Algorithm
 from genegate.learning.best import BestPolicy
-from genegate.learning.learner import Learner
+from genegate.learning.learner import Learner, ReplayLearner
 from genegate.learning.trainer import RolloutTrainer, Trainer
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.presets import PLAIN_GATES
@@ -25,13 +26,16 @@ def plain_and_gated(learner: type[Learner], plain: str, gated: str) -> dict[str,
 
 class Learning(Algorithm):
     def __init__(self, learner: type[Learner], gated: bool) -> None:
-        parts = (learner.Settings, GatedSettings) if gated else (learner.Settings,)
+        gates = ExplorerSettings if issubclass(learner, ReplayLearner) else GatedSettings
+        parts = (learner.Settings, gates) if gated else (learner.Settings,)
         super().__init__(parts, {"output_search": gated, **learner.DEFAULTS})
         self._learner, self._gated = learner, gated
         self.takes_presets = learner.TAKES_PRESETS
 
     def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
         gates = PLAIN_GATES if facts.observations.images else {}
+        if ExplorerSettings in self.parts:
+            gates = {name: value for name, value in gates.items() if name == "output_search"}
         defaults = gates | self._learner.defaults_for(facts, steps)
         if actors := 1 if facts.one_instance else facts.num_envs:
             # As many steps between updates as the usual actors would take.
@@ -77,7 +81,9 @@ class Learning(Algorithm):
     ) -> Trainer:
         learner = self._learner(collector.spec, settings, start)
         trainer: RolloutTrainer
-        if self._gated:
+        if self._gated and isinstance(learner, ReplayLearner):
+            trainer = ExploringTrainer(collector, learner, settings)
+        elif self._gated:
             trainer = GatedTrainer(collector, learner, settings, trained=best.protected)
         else:
             trainer = RolloutTrainer(collector, learner, settings)

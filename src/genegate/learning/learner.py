@@ -11,6 +11,8 @@ from genegate.collect.collector import Collector
 from genegate.collect.rollout import ForwardPass, Rollout
 from genegate.envs.probing import EnvFacts
 from genegate.networks.exploration import Exploration
+from genegate.networks.network import Network
+from genegate.networks.priors import Priors
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Count
 from genegate.settings.jobs import TrainSettings
@@ -42,7 +44,6 @@ class Learner(Stateful, ABC):
     Settings: ClassVar[type[RolloutSettings]]
     DEFAULTS: ClassVar[Mapping[str, Any]] = {}  # where they differ from those that are declared
     TAKES_PRESETS: ClassVar = False
-    REPLAYS: ClassVar = False  # whether it learns from each step many times over
     # Set by a learner whose policy should act beside it, in one batch, and not in the workers.
     forward_pass: Callable[[Parameters], ForwardPass] | None = None
 
@@ -95,3 +96,26 @@ class Learner(Stateful, ABC):
     @abstractmethod
     def metrics(self) -> Metrics:
         """Its own columns of `metrics.csv`."""
+
+
+class ReplayLearner(Learner):
+    """Learns from each step many times over, whoever took it, so gates can explore for it."""
+
+    # Whether each gate learns to cancel its prior where there is data. If not, only the elite
+    # learns, and the explorers are altered copies of it.
+    EVERY_GATE_LEARNS: ClassVar = False
+    priors: Priors | None = None  # those of the gates that `update` is given, while they explore
+
+    @property
+    @abstractmethod
+    def warming_up(self) -> bool:
+        """Whether its actors still act at random."""
+
+    @property
+    def slight_exploration(self) -> Exploration:
+        """What its actors add while gates do the exploring."""
+        return self.exploration
+
+    @abstractmethod
+    def random_network(self, rng: np.random.Generator) -> tuple[Network, np.ndarray]:
+        """One for priors, with its weights. It has the policy's inputs, genes and outputs."""

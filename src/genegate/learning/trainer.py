@@ -11,8 +11,9 @@ from genegate.collect.collector import Collector
 from genegate.collect.episodes import Episode
 from genegate.collect.rollout import Rollout
 from genegate.envs.vector import EpisodeEnd
-from genegate.learning.learner import Learner, Metrics, RolloutSettings
+from genegate.learning.learner import Learner, Metrics, ReplayLearner, RolloutSettings
 from genegate.learning.rare_losses import RareLosses
+from genegate.networks.exploration import Exploration
 from genegate.networks.spec import Parameters
 from genegate.state import Stateful, keys
 
@@ -47,7 +48,7 @@ class RolloutTrainer(Trainer):
 
     def __init__(self, collector: Collector, learner: Learner, settings: RolloutSettings) -> None:
         self._collector, self._learner, self._settings = collector, learner, settings
-        self.replays = learner.REPLAYS
+        self.replays = isinstance(learner, ReplayLearner)
         self.rare_losses = RareLosses(collector.spec.actions)
         collector.start_actors(settings.actors, settings.seed, learner.forward_pass)
         learner.attach(collector)
@@ -58,7 +59,7 @@ class RolloutTrainer(Trainer):
 
     def iterate(self, steps: int) -> Played:
         acting, began = self._acting(), time.perf_counter()
-        rollout = self._collector.collect(acting, self._settings.horizon, self._learner.exploration)
+        rollout = self._collector.collect(acting, self._settings.horizon, self._exploration())
         played = Played(rollout.steps, rollout.ends, time.perf_counter() - began)
         if rollout.steps:  # in a horizon of 1, all actors may have been resetting
             self._learn(rollout, steps / self._settings.steps)
@@ -69,6 +70,9 @@ class RolloutTrainer(Trainer):
 
     def _acting(self) -> Parameters:
         return self._learner.acting
+
+    def _exploration(self) -> Exploration:
+        return self._learner.exploration
 
     def _learn(self, rollout: Rollout, progress: float) -> None:
         gate = self.parameters.gate  # a saved policy may have brought one

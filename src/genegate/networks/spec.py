@@ -142,6 +142,10 @@ class Forward:
         if self._recurrent:
             self._carry[actor] = 0
 
+    def change_gate(self, row: int, gate: np.ndarray) -> None:
+        assert self._gate is not None
+        self._gate[row] = gate
+
     def only(self, rows: list[int]) -> "Forward":
         """The same pass, with its memory, for some of the rows."""
         parameters = self._parameters

@@ -23,6 +23,8 @@ _CURVE_WIDTH, _CURVE_HEIGHT = 40, 3
 _PHASES = {
     "elite": "learning",
     "ga+elite": "learning, and trying other gates",
+    "exploring": "gates are looking for reward",
+    "selecting": "choosing the best gate",
     "evolution": "evolving a new output layer",
 }
 

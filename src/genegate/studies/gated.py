@@ -1,4 +1,4 @@
-"""The experiments of Chang and others on MuJoCo and Atari: Figures 4 and 5, and Table 1."""
+"""The experiments of Chang and others on MuJoCo, Atari and MinAtar: Figures 4 and 5, Table 1."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from genegate.reporting import figures, tables
-from genegate.reporting.groups import Entry, Task
+from genegate.reporting.groups import Task
 from genegate.reporting.page import METHOD, Section
 from genegate.reporting.progress import number
 from genegate.reporting.tables import Table
 from genegate.reporting.verdict import failed_seeds, verdicts_of
 from genegate.runs.records import RunRecord
 from genegate.studies import trials
-from genegate.studies.claims import Gain, mean_and_range
+from genegate.studies.claims import Gain
 from genegate.studies.study import Findings, Request
-from genegate.studies.trials import by_entry, early_score, finals
+from genegate.studies.tasks import minatar_games
+from genegate.studies.trials import by_entry, early_score, final_scores, finals
 
 _TASKS = "Ant HalfCheetah Hopper InvertedDoublePendulum InvertedPendulum Reacher Swimmer Walker2d"
 MUJOCO = [f"{name}-v5" for name in _TASKS.split()]
@@ -40,6 +41,15 @@ _FOOTNOTE = (
     + METHOD
 )
 _G2PPO = {"algo": "g2ppo"}
+_ATARI_ENTRIES = {"A2C": {"algo": "a2c"}, "G2AC": {"algo": "g2ac"}}
+_ON_MUJOCO: dict[str, Any] = {"preset": "g2n-mujoco", "seconds_to_learn_a_step": 25e-6}
+_ON_ATARI: dict[str, Any] = {"preset": "g2n-atari", "seconds_to_learn_a_step": 900e-6}
+# The network of MinAtar's own baselines: 16 filters, which a 10 by 10 picture gets, and 128 units.
+_ON_MINATAR: dict[str, Any] = _ON_ATARI | {
+    "hidden": (128,),
+    "eval_episodes": 30,
+    "seconds_to_learn_a_step": 40e-6,
+}
 
 
 def mujoco(request: Request) -> Findings:
@@ -50,7 +60,7 @@ def mujoco(request: Request) -> Findings:
         if request.settings.quick
         else (MUJOCO, 2_000_000, 3)
     )
-    tasks = trials.trained(request, "g2n-mujoco", entries, *size)
+    tasks = trials.trained(request, entries, *size, **_ON_MUJOCO)
     sections = [_scores(tasks, "Figure 4")]
     if {"PPO8", "G2PPO"} <= by_entry(tasks[0]).keys():
         rows = []
@@ -78,7 +88,7 @@ def ablations(request: Request) -> Findings:
         if request.settings.quick
         else (["Hopper-v5", "Swimmer-v5"], 1_000_000, 3)
     )
-    tasks = trials.trained(request, "g2n-mujoco", entries, *size)
+    tasks = trials.trained(request, entries, *size, **_ON_MUJOCO)
     rows = []
     for better, worse in [
         ("G2PPO", "Random"),
@@ -94,18 +104,17 @@ def ablations(request: Request) -> Findings:
 
 
 def atari(request: Request) -> Findings:
-    entries = {"A2C": {"algo": "a2c"}, "G2AC": {"algo": "g2ac"}}
     games = {f"{game}NoFrameskip-v4": scores for game, scores in _PAPER_ATARI.items()}
     size = (
         (["BreakoutNoFrameskip-v4"], 30_000, 1)
         if request.settings.quick
         else ([*games], 50_000_000, 1)
     )
-    tasks = trials.trained(request, "g2n-atari", entries, *size)
+    tasks = trials.trained(request, _ATARI_ENTRIES, *size, **_ON_ATARI)
     rows = [
         [
             task.name,
-            *map(_final_scores, task.entries),
+            *map(final_scores, task.entries),
             *map(number, games.get(task.name, (None, None))),
         ]
         for task in tasks
@@ -116,6 +125,21 @@ def atari(request: Request) -> Findings:
     sentence = "Each score is the raw mean of 10 episodes, which start after up to 30 no-ops."
     sections = [Section("Table 1", sentence, [table], charts), *_elites(tasks, "G2AC")]
     return Findings("Genetic gates on Atari", sections, _FOOTNOTE, trials.score_rows(tasks))
+
+
+def minatar(request: Request) -> Findings:
+    games = minatar_games()
+    quick = {"Breakout": games["Breakout"]}, 200_000, 2
+    size = quick if request.settings.quick else (games, 2_000_000, 5)
+    known = games if request.settings.envs else size[0]
+    tasks = trials.trained(request, _ATARI_ENTRIES, known, *size[1:], **_ON_MINATAR)
+    sections = [_scores(tasks, "Table 1, on MinAtar")]
+    if _ATARI_ENTRIES.keys() <= by_entry(tasks[0]).keys():
+        rows = [[task.name, *_claim(task, "G2AC", "A2C", finals, Gain.above)] for task in tasks]
+        table = Table(["Game", "Final gain", "G2AC beats A2C"], rows)
+        sections.append(Section("G2AC against A2C", "", [table]))
+    sections += _elites(tasks, "G2AC")
+    return Findings("Genetic gates on MinAtar", sections, _FOOTNOTE, trials.score_rows(tasks))
 
 
 def _earlies(runs: Sequence[RunRecord]) -> list[float]:
@@ -144,13 +168,8 @@ def _claim(
     return [str(gain), judge(gain)]
 
 
-def _final_scores(entry: Entry) -> str:
-    failed = failed_seeds(entry)
-    return mean_and_range(finals(entry.scored)) + f", {failed} failed" * bool(failed)
-
-
 def _scores(tasks: Sequence[Task], title: str) -> Section:
-    rows = [[task.name, *map(_final_scores, task.entries)] for task in tasks]
+    rows = [[task.name, *map(final_scores, task.entries)] for task in tasks]
     header, overall = ["Task", *by_entry(tasks[0])], verdicts_of(tasks)[-1]
     if len(header) > len(rows) + 2:
         header, *rows = map(list, zip(["Entry", *header[1:]], *rows, strict=True))

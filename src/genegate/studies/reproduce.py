@@ -15,7 +15,7 @@ from genegate.reporting.page import page
 from genegate.runs.claims import check_absent, claim, holds_json_with
 from genegate.runs.escaping import slug
 from genegate.settings.jobs import StudySettings
-from genegate.studies import coding, gated, toy
+from genegate.studies import coding, exploration, gated, toy
 from genegate.studies.study import Findings, Request
 from genegate.writing import write_atomically, writing_to
 
@@ -27,6 +27,8 @@ _STUDIES: dict[str, tuple[Callable[[Request], Findings], set[str]]] = {
     "mujoco": (gated.mujoco, {"seed"}),
     "ablations": (gated.ablations, {"seed"}),
     "atari": (gated.atari, {"seed"}),
+    "minatar": (gated.minatar, {"seed"}),
+    "exploration": (exploration.run, {"seed", "algos"}),
     "coding": (coding.run, _GRID),
 }
 
