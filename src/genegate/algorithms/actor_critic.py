@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import Field
 
@@ -11,27 +11,31 @@ from genegate.algorithms.advantages import RewardScale, generalised_advantages, 
 from genegate.algorithms.compilation import Compiled
 from genegate.algorithms.compiled import Arrays
 from genegate.algorithms.gradient import Batch, GradientLearner, GradientSettings
-from genegate.algorithms.transitions import Transitions, transitions_of
+from genegate.algorithms.pairs import Pair
+from genegate.algorithms.sequences import CRITIC_CARRY, RecurrentPair
+from genegate.algorithms.transitions import Minibatch, Transitions, rows_at
+from genegate.algorithms.whitening import whitening_matrix
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
+from genegate.errors import InputError
 from genegate.lazy import jax, jnp
 from genegate.networks.images import dense_width
 from genegate.networks.layers import Array
-from genegate.networks.network import Network
+from genegate.networks.network import POLICY_HELP, NetworkKind
 from genegate.networks.normaliser import CLIP
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Fraction, Positive
 from genegate.settings.presets import PLAIN_LEARNER
 from genegate.streams import Stream, stream
 
-if TYPE_CHECKING:
-    from genegate.algorithms.pixels import SharedTrunk
-
 # Below this many samples an update, handing the critic to a thread costs more than it saves.
 _SAMPLES_WORTH_A_THREAD = 4096
+_WORTH_WHITENING, _MOST_TO_WHITEN = 256, 4096  # inputs; the cost grows as their cube
+_MEMORY_AFTER_AN_IMAGE = 128  # units, which read the dense layer that follows the convolutions
 
 
 class ActorCriticSettings(GradientSettings):
+    policy: NetworkKind = Field(default="mlp", description=POLICY_HELP)
     gae_lambda: Fraction = Field(default=0.95, description="lambda of the advantage estimate")
     entropy_weight: float = Field(default=0.0, ge=0, description="weight of the entropy bonus")
     value_weight: Positive = Field(default=0.5, description="weight of the critic's loss")
@@ -41,13 +45,15 @@ class ActorCriticSettings(GradientSettings):
     normalize_rewards: bool = Field(
         default=True, description="divide rewards by the standard deviation of returns"
     )
+    whiten_inputs: bool = Field(
+        default=False, description="train each first layer as if its inputs were uncorrelated"
+    )
 
 
 class ActorCritic(GradientLearner):
-    """Actor and critic are networks apart, and each clips its own gradient.
+    """Its `pair` runs the two networks: apart, on one trunk, or over sequences."""
 
-    On an image they share a trunk. The critic is then one layer, at the end of the actor's vector.
-    """
+    TRAINS_MEMORY = True
 
     @classmethod
     def defaults_for(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
@@ -58,28 +64,47 @@ class ActorCritic(GradientLearner):
         own = {"hidden": (width,), "entropy_weight": 0.01, "initial_log_std": -0.5}
         return own | PLAIN_LEARNER | rewards
 
+    @classmethod
+    def defaults_with_memory(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
+        if not facts.observations.images:
+            return {"whiten_inputs": facts.observations.size <= _WORTH_WHITENING}
+        return {"hidden": (*cls.defaults_for(facts, steps)["hidden"], _MEMORY_AFTER_AN_IMAGE)}
+
+    @classmethod
+    def kind(cls, settings: Any) -> NetworkKind:
+        return cast(NetworkKind, settings.policy)
+
+    @classmethod
+    def check(cls, spec: PolicySpec, settings: Any) -> None:
+        if spec.network.recurrent and settings.horizon == 1:
+            raise InputError("a memory is learnt from consecutive steps, so horizon cannot be 1")
+        observations = spec.observations
+        if settings.whiten_inputs and (observations.images or observations.size > _MOST_TO_WHITEN):
+            raise InputError(
+                f"whiten_inputs cannot be true for images, or over {_MOST_TO_WHITEN:,} inputs"
+            )
+
     def __init__(self, spec: PolicySpec, settings: Any, start: Parameters) -> None:
         super().__init__(spec, settings, start)
-        self._trunk: SharedTrunk | None = None
-        size, images = spec.observations.size, spec.observations.images
-        if spec.network.convolutional:
-            from genegate.algorithms import pixels
+        self.pair: Pair
+        if spec.network.recurrent:
+            self.pair = RecurrentPair(spec, settings)
+        elif spec.network.convolutional:
+            from genegate.algorithms.pixels import SharedTrunk
 
-            self._trunk = pixels.SharedTrunk(spec, settings, self.device, self.gradient_steps > 0)
-            self.forward_pass = self._trunk.forward_pass
-            self._critic = Network.of(spec.network.genes, (), 1)
+            self.pair = SharedTrunk(spec, settings, self.device, self.gradient_steps > 0)
+            self.forward_pass = self.pair.forward_pass
         else:
-            activation = settings.critic_activation
-            self._critic = Network.of(size, settings.hidden, 1, images, activation=activation)
-        rng = stream(settings.seed, Stream.CRITIC_WEIGHTS)
-        critic = self._critic.initial(rng, 1.0, settings.input_gain)
-        if self._trunk:
-            self.arrays["actor"] = self.train_state(start.weights, start.log_std, critic)
-        else:
+            self.pair = Pair(spec, settings)
+        rng, apart = stream(settings.seed, Stream.CRITIC_WEIGHTS), "critic" in self.pair.networks
+        critic = self.pair.critic.initial(rng, 1.0, settings.input_gain)
+        if apart:
             self.arrays["critic"] = self.train_state(critic)
-        self.arrays["reward_scale"] = RewardScale.empty(settings.actors)
+        else:
+            self.arrays["actor"] = self.train_state(start.weights, start.log_std, critic)
+        self.arrays |= {"reward_scale": RewardScale.empty(settings.actors), **self.pair.memory()}
         samples = self.gradient_steps * min(settings.batch_size, self.minibatch_size)
-        if samples >= _SAMPLES_WORTH_A_THREAD and not self._trunk and self.device.platform == "cpu":
+        if samples >= _SAMPLES_WORTH_A_THREAD and apart and self.device.platform == "cpu":
             self._compiled = _SideBySide(self.learn, self.device)
 
     gradient_steps = 0  # on minibatches in an update; with none, it takes one on the whole batch
@@ -91,59 +116,54 @@ class ActorCritic(GradientLearner):
     def scaled_advantages(self, advantages: Array) -> Array:
         return advantages
 
+    def skip_rollout(self) -> None:
+        self.arrays |= self.pair.memory()  # the episodes that it remembers may be over
+
     def batch(self, rollout: Rollout, seen: Parameters, gate: Array | None, rate: Array) -> Batch:
-        if self._trunk:
-            return Batch(Transitions.of(rollout, *self._trunk.inputs(rollout)), gate, rate)
-        return Batch(transitions_of(rollout, self.spec.normaliser(seen.moments)), gate, rate)
+        return Batch(self.pair.transitions(rollout, seen), gate, rate)
 
     def learn(self, arrays: Arrays, batch: Batch) -> tuple[Arrays, dict[str, Array]]:
-        settings, trunk, seen = self.settings, self._trunk, batch.transitions
-        networks = {"actor": self.spec.network} | ({} if trunk else {"critic": self._critic})
-        states = {name: arrays[name] for name in networks}
+        settings, pair, seen = self.settings, self.pair, batch.transitions
+        states = {name: arrays[name] for name in pair.networks}
         old = {name: state.weights for name, state in states.items()}
-        features = trunk.acted_features(seen.inputs) if trunk else seen.inputs
-        values, next_values = self.values(old, features), self.values(old, seen.next_inputs)
+        before = pair.review(old, arrays, seen, batch.gate)
         reward_scale, advantages = self._advantages(
-            arrays["reward_scale"], seen, values, next_values
+            arrays["reward_scale"], seen, before.values, before.next_values
         )
-        returns, scaled = values + advantages, self.scaled_advantages(seen.samples(advantages))
+        returns = seen.samples(before.values + advantages)
+        scaled = self.scaled_advantages(seen.samples(advantages))
         taken = seen.samples((seen.logit_masks, seen.raw_actions))
-
-        def log_prob_and_entropy(actor: Array, features: Array, *taken: Any) -> tuple[Array, Array]:
-            outputs = (trunk.outputs if trunk else self.outputs)(actor, features, batch.gate)
-            return self.log_prob_and_entropy(actor, outputs, *taken)
+        whitening = whitening_matrix(seen.samples(seen.inputs)) if settings.whiten_inputs else None
 
         def loss(weights: Arrays, inputs: Any, taken: Any, *targets: Array) -> Array:
             old_log_probs, advantages, returns = targets
-            features = trunk.features(weights["actor"], inputs) if trunk else inputs
-            log_probs, entropy = log_prob_and_entropy(weights["actor"], features, *taken)
+            outputs, values = pair.apply(weights, inputs, batch.gate)
+            log_probs, entropy = self.log_prob_and_entropy(weights["actor"], outputs, *taken)
             total = self.policy_loss(log_probs, old_log_probs, advantages)
             if settings.entropy_weight:
                 total -= settings.entropy_weight * entropy
-            errors = self.values(weights, features) - returns
-            return total + settings.value_weight * jnp.square(errors).mean()
+            return total + settings.value_weight * jnp.square(values - returns).mean()
 
-        def descend(states: Arrays, samples: Any) -> Arrays:
+        def descend(states: Arrays, *samples: Any) -> Arrays:
             gradients = jax.grad(loss)({n: state.weights for n, state in states.items()}, *samples)
             rate = batch.learning_rate
-            return {n: self.descend(states[n], gradients[n], rate, networks[n]) for n in states}
+            return {
+                n: self.descend(states[n], gradients[n], rate, pair.networks[n], whitening)
+                for n in states
+            }
 
-        def descend_on(states: Arrays, indices: Array) -> tuple[Arrays, None]:
-            rows = jax.tree.map(lambda x: x.at[indices].get(mode="promise_in_bounds"), samples)
-            return descend(states, rows), None
+        def descend_on(states: Arrays, minibatch: Minibatch) -> tuple[Arrays, None]:
+            inputs = pair.select(before.inputs, minibatch)
+            return descend(states, inputs, *rows_at(targets, minibatch.samples)), None
 
-        old_log_probs, entropy = log_prob_and_entropy(old["actor"], seen.samples(features), *taken)
-        samples = seen.samples(seen.inputs), taken, old_log_probs, scaled, seen.samples(returns)
+        old_log_probs, entropy = self.log_prob_and_entropy(old["actor"], before.outputs, *taken)
+        targets = taken, old_log_probs, scaled, returns
         if batch.minibatches is None:
-            states = descend(states, samples)
+            states = descend(states, before.inputs, *targets)
         else:
             states = jax.lax.scan(descend_on, states, batch.minibatches)[0]
         metrics = {"entropy": entropy, "value_loss": jnp.square(seen.samples(advantages)).mean()}
-        return states | {"reward_scale": reward_scale}, metrics
-
-    def values(self, weights: Arrays, features: Array) -> Array:
-        critic = weights["actor"][-self._critic.size :] if self._trunk else weights["critic"]
-        return self._critic.apply(jnp, self._critic.unflatten(critic), features)[0][..., 0]
+        return states | {"reward_scale": reward_scale, **before.memory}, metrics
 
     def _advantages(
         self, scale: RewardScale, seen: Transitions, values: Array, next_values: Array
@@ -170,7 +190,7 @@ class _SideBySide:
         def half(keys: set[str], arrays: Arrays, batch: Batch) -> list[dict[str, Any]]:
             return [{k: part[k] for k in part.keys() & keys} for part in whole(arrays, batch)]
 
-        halves = {"actor", "entropy"}, {"critic", "reward_scale", "value_loss"}
+        halves = {"actor", "entropy"}, {"critic", CRITIC_CARRY, "reward_scale", "value_loss"}
         self._actor, self._critic = (Compiled(partial(half, keys), device) for keys in halves)
         self._thread = ThreadPoolExecutor(1)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +15,8 @@ from genegate.learning.algorithm import Algorithm
 from genegate.learning.best import BestPolicy
 from genegate.learning.learner import Metrics
 from genegate.learning.trainer import Played, Trainer
+from genegate.networks.layers import Recurrent
+from genegate.networks.network import POLICY_HELP, NetworkKind
 from genegate.networks.normaliser import Moments
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Count, Positive
@@ -23,15 +25,14 @@ from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
 
 _LOG_STD = -1.0  # evolution learns none, but `stochastic` and `init` need one
+_KEEPING_BIAS = 2  # a memory starts by remembering, as no gradient can show that it should
 # Where episodes never end, they are cut to leave this many generations in the budget.
 _FEWEST_GENERATIONS = 5
 _SHORTEST_CUT = 1000
 
 
 class PolicySearchSettings(TrainSettings):
-    policy: Literal["linear", "mlp", "lstm"] = Field(
-        default="linear", description="the network; in an lstm, the last hidden layer is recurrent"
-    )
+    policy: NetworkKind = Field(default="linear", description=POLICY_HELP)
     sigma: Positive = Field(default=0.05, description="the first standard deviation of weights")
     episodes: Count = Field(default=1, le=1000, description="episodes that score each candidate")
 
@@ -49,10 +50,15 @@ class Evolved(Algorithm):
         return network | ({"population": width} if width > self.defaults["population"] else {})
 
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
-        hidden = () if settings.policy == "linear" else settings.hidden
-        spec = facts.policy_spec(hidden, settings.scale_actions, settings.policy == "lstm")
+        spec = facts.policy_spec(settings.hidden, settings.scale_actions, settings.policy)
         # Evolution starts from no preference at all.
-        return spec, spec.initial(settings.seed, settings.normalize_observations, _LOG_STD, 0.0)
+        first = spec.initial(settings.seed, settings.normalize_observations, _LOG_STD, 0.0)
+        for layer, tensors in zip(
+            spec.network.layers, spec.network.unflatten(first.weights), strict=True
+        ):
+            if isinstance(layer, Recurrent):
+                layer.keeping_bias(tensors)[:] = _KEEPING_BIAS
+        return spec, first
 
     def parallelism(self, spec: PolicySpec, facts: EnvFacts, settings: Any) -> int:
         return int(settings.population_size(spec.network.size))

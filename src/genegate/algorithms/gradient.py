@@ -16,12 +16,13 @@ from genegate.algorithms.compiled import (
     checked_weights,
     initial_optimiser_state,
 )
-from genegate.algorithms.transitions import Transitions, transitions_of
+from genegate.algorithms.transitions import Minibatch, Transitions, transitions_of
+from genegate.algorithms.whitening import whitened
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
 from genegate.lazy import jnp, optax
 from genegate.networks.layers import Array
-from genegate.networks.network import Network
+from genegate.networks.network import Network, NetworkKind
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.base import Positive
 
@@ -66,7 +67,7 @@ class Batch(NamedTuple):
     transitions: Transitions
     gate: Array | None  # [genes]: the elite's, whichever gate acted
     learning_rate: Array
-    minibatches: Array | None = None  # [gradient steps, samples] indices
+    minibatches: Minibatch | None = None  # one for each gradient step
 
 
 class GradientLearner(CompiledLearner):
@@ -79,8 +80,13 @@ class GradientLearner(CompiledLearner):
     TAKES_PRESETS = True
 
     @classmethod
+    def kind(cls, settings: Any) -> NetworkKind:
+        """Of a new policy."""
+        return "mlp"
+
+    @classmethod
     def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
-        spec = facts.policy_spec(settings.hidden, settings.scale_actions)
+        spec = facts.policy_spec(settings.hidden, settings.scale_actions, cls.kind(settings))
         # The likeliest action can leave a game waiting for ever, so the papers score by sampling.
         spec = replace(spec, sampled=bool(facts.atari_repeat))
         gains, log_std = (_OUTPUT_GAIN, settings.input_gain), settings.initial_log_std or 0.0
@@ -129,7 +135,12 @@ class GradientLearner(CompiledLearner):
         return TrainState(weights, initial_optimiser_state(self._direction(), weights, first))
 
     def descend(
-        self, state: TrainState, gradient: Array, rate: Array, network: Network | None = None
+        self,
+        state: TrainState,
+        gradient: Array,
+        rate: Array,
+        network: Network | None = None,
+        whitening: Array | None = None,
     ) -> TrainState:
         """One step of the optimiser, for the policy or for another `network`."""
         settings, network = self.settings, network or self.spec.network
@@ -142,7 +153,9 @@ class GradientLearner(CompiledLearner):
             optax.scale(rates if (rates != 1).any() else 1.0),
             optax.add_decayed_weights(decay if decay.any() else 0.0),
         )
+        gradient = whitened(gradient, network, whitening)
         direction, optimiser = self._direction().update(gradient, state.optimiser)
+        direction = whitened(direction, network, whitening)
         direction, _ = adjust.update(direction, adjust.init(direction), state.weights)
         return TrainState(state.weights - rate * direction, optimiser)
 

@@ -7,11 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from genegate.algorithms.compilation import Compiled
+from genegate.algorithms.compiled import Arrays
+from genegate.algorithms.pairs import Pair, Review
+from genegate.algorithms.transitions import Transitions
 from genegate.algorithms.trunk import Trunk
 from genegate.collect.rollout import Rollout
 from genegate.learning.learner import RolloutSettings
 from genegate.networks.layers import Array
-from genegate.networks.network import Tensors
+from genegate.networks.network import Network, Tensors
 from genegate.networks.spec import Parameters, PolicySpec
 
 
@@ -22,9 +25,10 @@ class Seen(NamedTuple):
     activations: list[Array]  # of the whole trunk, or only its features
 
 
-class SharedTrunk:
+class SharedTrunk(Pair):
     """Acts for one rollout at a time, and keeps what the update can use again.
 
+    The critic is one layer, whose weights are at the end of the actor's vector.
     If an update takes `several_steps`, the weights move, and only the features are worth keeping.
     """
 
@@ -32,6 +36,7 @@ class SharedTrunk:
         self, spec: PolicySpec, settings: RolloutSettings, device: Any, several_steps: bool
     ) -> None:
         self._spec, self._several_steps, self._device = spec, several_steps, device
+        self.critic, self.networks = Network.of(spec.network.genes, (), 1), {"actor": spec.network}
         self._shape = settings.horizon, settings.actors
         self._trunk = Trunk(spec.network, device.platform == "cpu")
         self._unflatten = Compiled(spec.network.unflatten, device)
@@ -59,8 +64,8 @@ class SharedTrunk:
     def forget(self, actor: int) -> None:
         pass
 
-    def inputs(self, rollout: Rollout) -> tuple[Seen | None, np.ndarray]:
-        """For the rollout that it has just played: what was seen, and each next step's features."""
+    def transitions(self, rollout: Rollout, parameters: Parameters) -> Transitions:
+        """Of the rollout that it has just played: what was seen, and each next step's features."""
         latest = self._frames(rollout.observations[-1])
         following = np.stack([*self._acted_features[1:], self._features(self._tensors, latest)])
         cut = [end for end in rollout.ends if end.final_observation is not None]
@@ -70,20 +75,29 @@ class SharedTrunk:
             features = np.asarray(self._features(self._tensors, frames))
             for end, last in zip(some, features, strict=False):
                 following[end.step, end.actor] = last
-        return self._seen, following
+        return Transitions.of(rollout, self._seen, following)
 
-    def acted_features(self, seen: Seen) -> Array:
-        return seen.activations[-1]
+    def review(
+        self, weights: Arrays, arrays: Arrays, seen: Transitions, gate: Array | None
+    ) -> Review:
+        features = seen.inputs.activations[-1]
+        values, next_values = self.values(weights, features), self.values(weights, seen.next_inputs)
+        outputs = self._outputs(weights, seen.samples(features), gate)
+        return Review(outputs, values, next_values, seen.samples(seen.inputs), {})
 
-    def features(self, weights: Array, seen: Seen) -> Array:
-        """As a function of `weights`, to differentiate."""
-        tensors, activations = self._spec.network.unflatten(weights), seen.activations
+    def apply(self, weights: Arrays, inputs: Seen, gate: Array | None) -> tuple[Array, Array]:
+        tensors, activations = self._spec.network.unflatten(weights["actor"]), inputs.activations
         if self._several_steps:
-            activations = self._trunk.activations(jax.lax.stop_gradient(tensors), seen.frames)
-        return self._trunk.recalled(tensors, seen.frames, activations)
+            activations = self._trunk.activations(jax.lax.stop_gradient(tensors), inputs.frames)
+        features = self._trunk.recalled(tensors, inputs.frames, activations)
+        return self._outputs(weights, features, gate), self.values(weights, features)
 
-    def outputs(self, weights: Array, features: Array, gate: Array | None) -> Array:
-        return self._head(self._spec.network.unflatten(weights), features, gate)
+    def values(self, weights: Arrays, inputs: Array) -> Array:
+        """Its critic's inputs are the trunk's features."""
+        return super().values({"critic": weights["actor"][-self.critic.size :]}, inputs)
+
+    def _outputs(self, weights: Arrays, inputs: Array, gate: Array | None) -> Array:
+        return self._head(self._spec.network.unflatten(weights["actor"]), inputs, gate)
 
     def _head(self, tensors: Tensors, features: Array, gate: Array | None) -> Array:
         gated = features if gate is None else features * gate

@@ -35,6 +35,13 @@ class Rollout(NamedTuple):
             terminated[end.step, end.actor] = end.final_observation is None
         return terminated, ended
 
+    def first_steps(self) -> np.ndarray:
+        """[steps, actors]: where a recurrent policy acted with its memory cleared."""
+        cleared = np.zeros(self.rewards.shape, bool) if self.idle is None else self.idle.copy()
+        for end in self.ends:
+            cleared[end.step, end.actor] = True
+        return np.vstack([~self.carry.any(axis=1), cleared[:-1]])
+
     def with_masks(self) -> "Rollout":
         if self.logit_masks is not None:
             return self

@@ -10,7 +10,7 @@ import numpy as np
 
 from genegate.networks.actions import ILLEGAL, MASK_KEY, Head
 from genegate.networks.distributions import Gaussian
-from genegate.networks.layers import LSTM, RMS_EPSILON, Conv, Dense, Layer, Part, Pixels
+from genegate.networks.layers import GRU, LSTM, RMS_EPSILON, Conv, Dense, Layer, Part, Pixels
 from genegate.networks.normaliser import Moments
 from genegate.networks.observations import Field, ObservationCodec
 from genegate.networks.spaces import Path, choices
@@ -72,6 +72,9 @@ class Graph:
 
     def columns(self, x: str, start: int, stop: int) -> str:
         return self("Slice", x, *(np.array([n], np.int64) for n in (start, stop, 1)))
+
+    def blocks(self, x: str, count: int, width: int) -> list[str]:
+        return [self.columns(x, i * width, (i + 1) * width) for i in range(count)]
 
     def joined(self, parts: list[str]) -> str:
         return parts[0] if len(parts) == 1 else self("Concat", *parts, axis=1)
@@ -178,11 +181,21 @@ def _layer(g: Graph, layer: Layer, tensors: dict[str, np.ndarray], x: str) -> st
                 square = g("ReduceMean", g("Mul", x, x), axes=[1], keepdims=1)
                 return g("Div", g("Relu", x), g("Sqrt", g("Add", square, np.float32(RMS_EPSILON))))
             return g(layer.activation.title(), x) if layer.activation else x
+        case GRU(outputs=units):
+            state = g.input(STATE, (), np.float32, (units,))
+            input_sums = g("Add", g("MatMul", x, tensors["weight"][:-units]), tensors["bias"])
+            memory_sums = g("MatMul", state, layer.memory_weight(tensors))
+            seen, recalled = (g.blocks(sums, 3, units) for sums in (input_sums, memory_sums))
+            reset_gate, update_gate = (g("Sigmoid", g("Add", seen[i], recalled[i])) for i in (0, 1))
+            new = g("Tanh", g("Add", seen[2], g("Mul", reset_gate, recalled[2])))
+            x = g("Add", new, g("Mul", update_gate, g("Sub", state, new)))
+            g.remember(x)
+            return x
         case LSTM(outputs=units):
             state = g.input(STATE, (), np.float32, (2 * units,))
             both = g.joined([x, g.columns(state, 0, units)])
             sums = g("Add", g("MatMul", both, tensors["weight"]), tensors["bias"])
-            *gates, new = (g.columns(sums, i * units, (i + 1) * units) for i in range(4))
+            *gates, new = g.blocks(sums, 4, units)
             input_gate, forget_gate, output_gate = (g("Sigmoid", gate) for gate in gates)
             kept = g("Mul", forget_gate, g.columns(state, units, 2 * units))
             cell = g("Add", kept, g("Mul", input_gate, g("Tanh", new)))

@@ -5,6 +5,7 @@ same leading axes, which gives each group of rows its own weights.
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import product
 from types import ModuleType
@@ -50,41 +51,135 @@ class Dense:
         return xp.tanh(x) if self.activation else x
 
 
-@dataclass(frozen=True)
-class LSTM:
-    """Its columns are the input, forget and output gates, then the candidate."""
+def _sigmoid(xp: ModuleType, x: Array) -> Array:
+    return 0.5 + 0.5 * xp.tanh(0.5 * x)  # this form cannot overflow
 
-    kind: ClassVar[str] = "lstm"
+
+@dataclass(frozen=True)
+class Recurrent(ABC):
+    """A layer with a memory. Its weight has a row for each input, then for each last output.
+
+    The memory is `vectors` arrays [..., outputs], of which the first is the layer's output. A
+    *carry* is those side by side.
+    """
+
+    kind: ClassVar[str]
+    blocks: ClassVar[int]  # of `outputs` columns each, in its weight
+    vectors: ClassVar[int]
 
     inputs: int
     outputs: int
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        columns = 4 * self.outputs
+        columns = self.blocks * self.outputs
         return {"weight": (self.inputs + self.outputs, columns), "bias": (1, columns)}
 
+    @property
+    def carry_size(self) -> int:
+        return self.vectors * self.outputs
+
     def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
-        units = self.outputs
-        blocks = [[orthogonal(rng, rows, units) for _ in range(4)] for rows in (self.inputs, units)]
-        bias = np.zeros(self.shapes["bias"])
-        bias[:, units : 2 * units] = 2  # so that it starts by remembering
-        return {"weight": np.block(blocks), "bias": bias}
+        blocks = [
+            [scale * orthogonal(rng, rows, self.outputs) for _ in range(self.blocks)]
+            for rows, scale in ((self.inputs, gain), (self.outputs, 1))
+        ]
+        return {"weight": np.block(blocks), "bias": np.zeros(self.shapes["bias"])}
+
+    def keeping_bias(self, tensors: dict[str, Array]) -> Array:
+        """A view of the bias of its second block: the gate that keeps the memory."""
+        return self.split(tensors["bias"])[1]
+
+    def split(self, x: Array) -> list[Array]:
+        """A carry's vectors, or the blocks of some sums."""
+        return [x[..., i : i + self.outputs] for i in range(0, x.shape[-1], self.outputs)]
+
+    def input_sums(self, tensors: dict[str, Array], x: Array) -> Array:
+        """The part of a step that needs no memory, so that an update does it for all at once."""
+        sums = x @ tensors["weight"][..., : self.inputs, :]
+        sums += tensors["bias"]
+        return sums
+
+    def memory_weight(self, tensors: dict[str, Array]) -> Array:
+        return tensors["weight"][..., self.inputs :, :]
+
+    @abstractmethod
+    def advance(
+        self, xp: ModuleType, seen: list[Array], recalled: list[Array], memory: list[Array]
+    ) -> list[Array]:
+        """The next memory, from the blocks of `input_sums` and of `memory[0] @ memory_weight`."""
+
+    @abstractmethod
+    def step(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, carry: Array
+    ) -> tuple[Array, Array]:
+        """The output, and the next carry."""
+
+
+@dataclass(frozen=True)
+class GRU(Recurrent):
+    """Its columns are the reset and update gates, then the candidate (Cho and others, 2014).
+
+    As in cuDNN, the reset gate applies after the product with the memory, so one product serves.
+    """
+
+    kind: ClassVar[str] = "gru"
+    blocks: ClassVar[int] = 3
+    vectors: ClassVar[int] = 1
+
+    def advance(
+        self, xp: ModuleType, seen: list[Array], recalled: list[Array], memory: list[Array]
+    ) -> list[Array]:
+        reset_gate, update_gate = (_sigmoid(xp, seen[i] + recalled[i]) for i in range(2))
+        candidate = xp.tanh(seen[2] + reset_gate * recalled[2])
+        return [candidate + update_gate * (memory[0] - candidate)]
 
     def step(
         self, xp: ModuleType, tensors: dict[str, Array], x: Array, carry: Array
     ) -> tuple[Array, Array]:
-        """`carry` [..., 2 * outputs] is the last output, then the cell."""
-        units = self.outputs
-        sums = xp.concatenate([x, carry[..., :units]], axis=-1) @ tensors["weight"]
+        seen, recalled = self.input_sums(tensors, x), carry @ self.memory_weight(tensors)
+        (output,) = self.advance(xp, self.split(seen), self.split(recalled), [carry])
+        return output, output
+
+
+@dataclass(frozen=True)
+class LSTM(Recurrent):
+    """Its columns are the input, forget and output gates, then the candidate.
+
+    Its memory is its output, then its cell.
+    """
+
+    kind: ClassVar[str] = "lstm"
+    blocks: ClassVar[int] = 4
+    vectors: ClassVar[int] = 2
+
+    def initial(self, rng: np.random.Generator, gain: float) -> dict[str, np.ndarray]:
+        tensors = super().initial(rng, gain)
+        self.keeping_bias(tensors)[:] = 1  # or a cue would fade before it could be learnt from
+        return tensors
+
+    def advance(
+        self, xp: ModuleType, seen: list[Array], recalled: list[Array], memory: list[Array]
+    ) -> list[Array]:
+        *gates, candidate = (one + other for one, other in zip(seen, recalled, strict=True))
+        return self._gated(xp, [_sigmoid(xp, gate) for gate in gates], candidate, memory[1])
+
+    def step(
+        self, xp: ModuleType, tensors: dict[str, Array], x: Array, carry: Array
+    ) -> tuple[Array, Array]:
+        last_output, cell = self.split(carry)
+        sums = xp.concatenate([x, last_output], axis=-1) @ tensors["weight"]
         sums += tensors["bias"]
-        gates = 0.5 + 0.5 * xp.tanh(0.5 * sums[..., : 3 * units])  # a sigmoid that cannot overflow
-        input_gate, forget_gate, output_gate = (
-            gates[..., i * units : (i + 1) * units] for i in range(3)
-        )
-        cell = forget_gate * carry[..., units:] + input_gate * xp.tanh(sums[..., 3 * units :])
-        output = output_gate * xp.tanh(cell)
-        return output, xp.concatenate([output, cell], axis=-1)
+        gates = self.split(_sigmoid(xp, sums[..., : -self.outputs]))
+        memory = self._gated(xp, gates, sums[..., -self.outputs :], cell)
+        return memory[0], xp.concatenate(memory, axis=-1)
+
+    def _gated(
+        self, xp: ModuleType, gates: list[Array], candidate: Array, cell: Array
+    ) -> list[Array]:
+        input_gate, forget_gate, output_gate = gates
+        cell = forget_gate * cell + input_gate * xp.tanh(candidate)
+        return [output_gate * xp.tanh(cell), cell]
 
 
 @dataclass(frozen=True)
@@ -231,4 +326,5 @@ class Part:
         return xp.concatenate([x[..., : self.before], middle, x[..., end:]], axis=-1)
 
 
-Layer = Dense | LSTM | Pixels | Conv | Part
+Layer = Dense | GRU | LSTM | Pixels | Conv | Part
+RECURRENT: dict[str, type[GRU | LSTM]] = {layer.kind: layer for layer in (GRU, LSTM)}

@@ -14,9 +14,11 @@ from typing import Literal, cast
 import numpy as np
 
 from genegate.networks.images import convolutions
-from genegate.networks.layers import LSTM, Array, Conv, Dense, Layer, Part, Pixels
+from genegate.networks.layers import RECURRENT, Array, Conv, Dense, Layer, Part, Pixels, Recurrent
 
 Tensors = list[dict[str, Array]]  # for each layer, its arrays by name
+NetworkKind = Literal["linear", "mlp", "gru", "lstm"]
+POLICY_HELP = "the network; in a gru or an lstm, one hidden layer has a memory"
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,15 @@ class Network:
         hidden: Sequence[int],
         outputs: int,
         images: Sequence[tuple[int, Pixels]] = (),
-        recurrent: bool = False,
+        kind: NetworkKind = "mlp",
         activation: Literal["relu", "tanh"] = "tanh",
     ) -> "Network":
-        """`images`, each with its first column, go through convolutions if anything is `hidden`."""
+        """`images`, each with its first column, go through convolutions if anything is `hidden`.
+
+        In a gru or an lstm, one hidden layer is recurrent. It is the first, which leaves the others
+        to work on what it recalls; but where they have wide inputs to narrow, it is the last.
+        """
+        hidden = () if kind == "linear" else hidden
         layers: list[Layer] = []
         for before, pixels in reversed(images):  # so that the earlier ones stay where they are
             after = inputs - before - pixels.inputs
@@ -43,8 +50,9 @@ class Network:
         widths = [inputs, *hidden]
         activation = "relu" if layers else activation
         layers += [Dense(*pair, activation) for pair in pairwise(widths)]
-        if recurrent:
-            layers[-1] = LSTM(*widths[-2:])
+        if kind in RECURRENT:
+            at = -len(hidden) if not images and inputs <= hidden[0] else -1
+            layers[at] = RECURRENT[kind](layers[at].inputs, layers[at].outputs)
         return cls((*layers, Dense(widths[-1], outputs)))
 
     def with_rms_norm(self) -> "Network":
@@ -54,7 +62,13 @@ class Network:
 
     @property
     def hidden(self) -> tuple[int, ...]:
-        return tuple(layer.outputs for layer in self.layers[:-1] if isinstance(layer, Dense | LSTM))
+        return tuple(x.outputs for x in self.layers[:-1] if isinstance(x, Dense | Recurrent))
+
+    @property
+    def kind(self) -> NetworkKind:
+        if self.recurrent:
+            return next(cast(NetworkKind, x.kind) for x in self.layers if isinstance(x, Recurrent))
+        return "mlp" if self.hidden else "linear"
 
     @property
     def convolutional(self) -> bool:
@@ -63,11 +77,11 @@ class Network:
 
     @property
     def recurrent(self) -> bool:
-        return any(isinstance(layer, LSTM) for layer in self.layers)
+        return any(isinstance(layer, Recurrent) for layer in self.layers)
 
     def initial_carry(self, rows: int) -> np.ndarray:
         """Its memory at an episode's start [rows, size]. Only a recurrent network's has a size."""
-        size = sum(2 * layer.outputs for layer in self.layers if isinstance(layer, LSTM))
+        size = sum(layer.carry_size for layer in self.layers if isinstance(layer, Recurrent))
         return np.zeros((rows, size), np.float32)
 
     @property
@@ -90,7 +104,8 @@ class Network:
         input_gain: float = 1.0,
         hidden_gain: float = math.sqrt(2),
     ) -> np.ndarray:
-        gains = [hidden_gain] * (len(self.layers) - 1) + [output_gain]
+        gains = [1.0 if isinstance(layer, Recurrent) else hidden_gain for layer in self.layers]
+        gains[-1] = output_gain
         gains[next(i for i, layer in enumerate(self.layers) if layer.shapes)] *= input_gain
         return self.flatten(
             [layer.initial(rng, gain) for layer, gain in zip(self.layers, gains, strict=True)]
@@ -113,11 +128,11 @@ class Network:
         return tensors
 
     def weights_reading(self, columns: np.ndarray) -> np.ndarray:
-        """1 for each weight through which a hidden dense layer reads the input's `columns`."""
+        """1 for each weight through which a hidden layer reads the input's `columns`."""
         marks = np.zeros(self.size, np.float32)
         for layer, tensors in zip(self.layers[:-1], self.unflatten(marks), strict=False):
-            if isinstance(layer, Dense):
-                tensors["weight"][columns] = 1
+            if isinstance(layer, Dense | Recurrent):
+                tensors["weight"][: layer.inputs][columns] = 1
             if not isinstance(layer, Part):
                 break
             before, after = columns[: layer.before], columns[len(columns) - layer.after :]
@@ -137,7 +152,7 @@ class Network:
         for layer, arrays in zip(self.layers, tensors, strict=True):
             if layer is last and gate is not None:
                 x = x * gate
-            if isinstance(layer, LSTM):
+            if isinstance(layer, Recurrent):
                 x, carry = layer.step(xp, arrays, x, carry)
             else:
                 x = layer.apply(xp, arrays, x)

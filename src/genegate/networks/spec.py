@@ -9,7 +9,7 @@ from gymnasium import Space
 
 from genegate.errors import InputError
 from genegate.networks.actions import ActionCodec
-from genegate.networks.network import Network
+from genegate.networks.network import Network, NetworkKind
 from genegate.networks.normaliser import Moments, Normaliser
 from genegate.networks.observations import ObservationCodec
 from genegate.streams import Stream, stream
@@ -35,12 +35,10 @@ class PolicySpec:
         action_space: Space[Any],
         hidden: Sequence[int],
         scale_actions: bool,
-        recurrent: bool = False,
+        kind: NetworkKind = "mlp",
     ) -> "PolicySpec":
         actions = ActionCodec(action_space, scale_actions)
-        network = Network.of(
-            observations.size, hidden, actions.size, observations.images, recurrent
-        )
+        network = Network.of(observations.size, hidden, actions.size, observations.images, kind)
         if network.size > MAX_WEIGHTS:
             raise InputError(
                 f"the network would have {network.size:,} weights, and the limit is "
