@@ -16,6 +16,7 @@ from genegate.envs.habits import TRACED_STEPS, stands_alone, trace
 from genegate.envs.vector_envs import VectorEnv, VectorEnvs, is_vector, parts_have
 from genegate.errors import Error, InputError, RunError
 from genegate.networks.actions import MASK_KEY, ActionCodec
+from genegate.networks.network import NetworkKind
 from genegate.networks.observations import ObservationCodec
 from genegate.networks.spaces import sized_part
 from genegate.networks.spec import PolicySpec
@@ -47,9 +48,9 @@ class EnvFacts(NamedTuple):
         return self.observations.space
 
     def policy_spec(
-        self, hidden: Sequence[int], scale_actions: bool, recurrent: bool = False
+        self, hidden: Sequence[int], scale_actions: bool, kind: NetworkKind = "mlp"
     ) -> PolicySpec:
-        spec = PolicySpec.of(self.observations, self.action_space, hidden, scale_actions, recurrent)
+        spec = PolicySpec.of(self.observations, self.action_space, hidden, scale_actions, kind)
         return replace(self.masking(spec), atari_repeat=self.atari_repeat)
 
     def stacking(self, frames: int) -> "EnvFacts":

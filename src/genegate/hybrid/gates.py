@@ -188,4 +188,6 @@ class GatedTrainer(RolloutTrainer):
     def _learn(self, rollout: Rollout, progress: float) -> None:
         if self._phases.learning:
             self._update(rollout, self._phases.population, progress)
+        else:
+            self._learner.skip_rollout()
         self._phases.observe(rollout.rewards, rollout.ends)

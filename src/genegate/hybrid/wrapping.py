@@ -12,6 +12,7 @@ from genegate.learning.algorithm import Algorithm
 from genegate.learning.best import BestPolicy
 from genegate.learning.learner import Learner
 from genegate.learning.trainer import RolloutTrainer, Trainer
+from genegate.networks.layers import RECURRENT
 from genegate.networks.spec import Parameters, PolicySpec
 from genegate.settings.presets import PLAIN_GATES
 
@@ -33,6 +34,8 @@ class Learning(Algorithm):
     def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
         gates = PLAIN_GATES if facts.observations.images else {}
         defaults = gates | self._learner.defaults_for(facts, steps)
+        if given.get("policy") in RECURRENT:
+            defaults |= self._learner.defaults_with_memory(facts, steps)
         if actors := 1 if facts.one_instance else facts.num_envs:
             # As many steps between updates as the usual actors would take.
             usual: Any = self.model.model_construct(**{**self.defaults, **defaults})
@@ -57,8 +60,11 @@ class Learning(Algorithm):
                 f"that, not {settings.actors:,}"
             )
         self._learner.check(spec, settings)
-        if spec.network.recurrent:
-            raise InputError("only the evolution strategies can train an lstm policy")
+        if spec.network.recurrent and not self._learner.TRAINS_MEMORY:
+            raise InputError(
+                f"this algorithm cannot train a policy with memory ({spec.network.kind}); "
+                "g2ppo, ppo, g2ac, a2c and the evolution strategies can"
+            )
         if spec.observations.images and not spec.network.hidden:
             raise InputError("only the evolution strategies can train a linear policy on images")
         width = max(spec.observations.size, spec.actions.size, *settings.hidden)

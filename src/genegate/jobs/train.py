@@ -101,8 +101,9 @@ def planned(
     facts = source.probe().stacking(given.frame_stack)
     for name in facts.left_out:
         source.say_once(f"{name} has no fixed size, so the policy does not see it")
+    fixed = settings if saved is None else _inherited_settings(saved) | settings
     checked = _settings(
-        algo, preset, settings, saved, TRAIN[algo].defaults_for(facts, settings, given.steps)
+        algo, preset, settings, saved, TRAIN[algo].defaults_for(facts, fixed, given.steps)
     )
     if saved is None:
         start = Checkpoint(Policy(*TRAIN[algo].first_policy(facts, checked)), None, None)
@@ -154,8 +155,7 @@ def _settings(
 def _inherited_settings(policy: Policy) -> dict[str, Any]:
     """The settings that a saved policy fixes for a run that starts from it."""
     spec, hidden = policy.spec, policy.spec.network.hidden
-    kind = "lstm" if spec.network.recurrent else "mlp" if hidden else "linear"
-    inherited: dict[str, Any] = {"policy": kind, "scale_actions": spec.scale_actions}
+    inherited: dict[str, Any] = {"policy": spec.network.kind, "scale_actions": spec.scale_actions}
     inherited["frame_stack"] = spec.observations.frames
     if spec.observations.continuous:
         inherited["normalize_observations"] = policy.parameters.moments is not None

@@ -43,12 +43,18 @@ class Learner(Stateful, ABC):
     DEFAULTS: ClassVar[Mapping[str, Any]] = {}  # where they differ from those that are declared
     TAKES_PRESETS: ClassVar = False
     REPLAYS: ClassVar = False  # whether it learns from each step many times over
+    TRAINS_MEMORY: ClassVar = False  # whether it can train a recurrent policy
     # Set by a learner whose policy should act beside it, in one batch, and not in the workers.
     forward_pass: Callable[[Parameters], ForwardPass] | None = None
 
     @classmethod
     def defaults_for(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
         """The defaults that follow the environment and the budget."""
+        return {}
+
+    @classmethod
+    def defaults_with_memory(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
+        """Laid over those, for a recurrent policy."""
         return {}
 
     @classmethod
@@ -87,6 +93,9 @@ class Learner(Stateful, ABC):
 
     def attach(self, collector: Collector) -> None:
         """Called once, for a learner that has questions for the environment."""
+
+    def skip_rollout(self) -> None:
+        """Called in place of `update`, for a rollout that it is not to learn from."""
 
     @abstractmethod
     def update(self, rollout: Rollout, gates: np.ndarray | None, progress: float) -> None:

@@ -60,6 +60,10 @@ def read_config(folder: Path) -> dict[str, Any] | None:
     config = read_toml(folder / CONFIG_FILE)
     if "horizon" in config:  # the first release's learners lack these, and go on with them so
         config = {"output_search": False, "pool_rare_losses": "preset" not in config} | config
+    if "gae_lambda" in config:
+        config = {"policy": "mlp", "whiten_inputs": False} | config
+    if "clip" in config:
+        config = {"sequence_length": 16} | config
     return {"frame_stack": 1} | config if "hidden" in config else config
 
 

@@ -9,6 +9,7 @@ PLAIN_LEARNER: dict[str, Any] = {
     "input_gain": 1.0,
     "input_decay": 0.0,
     "critic_activation": "tanh",
+    "whiten_inputs": False,
 }
 PLAIN_GATES: dict[str, Any] = {
     "open_probability": 0.8,
