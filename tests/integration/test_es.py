@@ -105,7 +105,7 @@ def test_training_that_ruins_a_saved_policy_hands_it_back(cli, ruin):
 def test_what_a_saved_policy_cannot_do_is_refused():
     policy = genegate.train(Recall, "ars", policy="lstm", steps=1, workers=1).policy
     for env, algo, settings, message in [
-        (Recall, "ppo", {}, "only the evolution strategies"),
+        (Recall, "dqn", {}, "g2ppo, ppo, g2ac, a2c and the evolution strategies can"),
         (Recall, "ars", {"hidden": 5}, r"the policy in init has \(16,\)"),
         (Echo, "ars", {}, "the policy observes"),
     ]:

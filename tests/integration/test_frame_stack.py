@@ -66,9 +66,9 @@ def test_init_brings_its_stack():
         genegate.train(Recall, "ars", init=policy, frame_stack=2)
 
 
-def random_policy(space, frames, kinds=(), recurrent=False):
+def random_policy(space, frames, kinds=(), network="mlp"):
     codec = ObservationCodec(space, kinds, frames)
-    spec = PolicySpec.of(codec, spaces.Box(-9, 9, (2,)), (8,), False, recurrent)
+    spec = PolicySpec.of(codec, spaces.Box(-9, 9, (2,)), (8,), False, network)
     return Policy(spec, spec.initial(0, False, 0, 1.0))
 
 
@@ -95,9 +95,9 @@ MIXED = spaces.Dict(
 )
 
 
-@pytest.mark.parametrize("recurrent", [False, True])
-def test_batches_and_exports_act_as_act_does(recurrent, tmp_path):
-    policy = random_policy(MIXED, 3, ["values", "values", "picture"], recurrent)
+@pytest.mark.parametrize(("network", "state"), [("mlp", 0), ("gru", 8), ("lstm", 16)])
+def test_batches_and_exports_act_as_act_does(network, state, tmp_path):
+    policy = random_policy(MIXED, 3, ["values", "values", "picture"], network)
     genegate.export(policy, numpy=tmp_path / "p.py", onnx=tmp_path / "p.onnx")
     module = runpy.run_path(tmp_path / "p.py")
     session = onnxruntime.InferenceSession(tmp_path / "p.onnx")
@@ -105,7 +105,7 @@ def test_batches_and_exports_act_as_act_does(recurrent, tmp_path):
     for episode in episodes:
         policy.reset(), module["reset"]()
         memory = {"frames": np.zeros((1, policy.spec.observations.size + 1))}
-        memory |= {"state": np.zeros((1, 16), np.float32)} if recurrent else {}
+        memory |= {"state": np.zeros((1, state), np.float32)} if state else {}
         for seen in episode:
             expected.append(policy.act(seen))
             assert module["act"](seen) == pytest.approx(expected[-1], abs=1e-4)

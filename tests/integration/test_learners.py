@@ -69,7 +69,7 @@ def test_the_critic_bootstraps_at_a_time_limit_and_not_at_a_true_ending(ending, 
     )
     bench.train(400)
     weights = {"critic": bench.learner.arrays["critic"].weights}
-    estimate = bench.learner.values(weights, np.ones((1, 1), "f"))
+    estimate = bench.learner.pair.values(weights, np.ones((1, 1), "f"))
     assert estimate[0] == pytest.approx(value, abs=0.1)
 
 
@@ -207,7 +207,7 @@ def test_numpy_and_jax_run_the_same_network():
 def test_the_value_loss_is_the_mean_squared_error_of_the_critic():
     bench = Bench(lambda: Treadmill(1), "a2c", horizon=2, normalize_rewards=False)
     weights = {"critic": bench.learner.arrays["critic"].weights}
-    (estimate,) = bench.learner.values(weights, np.ones((1, 1), "f"))
+    (estimate,) = bench.learner.pair.values(weights, np.ones((1, 1), "f"))
     bench.train(1)
     assert bench.learner.metrics()["value_loss"] == pytest.approx(
         float(1 - estimate) ** 2, rel=1e-4

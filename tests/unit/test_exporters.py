@@ -65,7 +65,8 @@ def random_policy(rng):
     for row in rows:
         codec.write(seen.sample(), row)
     codec = codec.having_seen(rows)
-    spec = PolicySpec.of(codec, acted, hidden, True, bool(hidden) and rng.random() < 0.4)
+    kind = ["gru", "lstm", "mlp", "mlp", "mlp"][int(5 * rng.random())] if hidden else "linear"
+    spec = PolicySpec.of(codec, acted, hidden, True, kind)
     network = spec.network
     parameters = Parameters(
         network.initial(rng, 1.0),
