@@ -14,9 +14,9 @@ class Enough(Exception):
     pass
 
 
-def train(env, algo, seconds, **settings):
+def train(env, algo, seconds, cpu=False, **settings):
     """Through the public function, writing a run folder as a user's run would."""
-    watch = Stopwatch(seconds)
+    watch = Stopwatch(seconds, cpu)
 
     def tick(record):
         if not watch.tick(record["steps"]):
@@ -29,6 +29,11 @@ def train(env, algo, seconds, **settings):
 
 def whole_run(env, **settings):
     return {"seconds": genegate.train(env, out="run", **settings).seconds}
+
+
+def score(env, **settings):
+    run = genegate.train(env, workers=1, **settings)
+    return {"steps": run.steps, "score": run.score, "cpu_seconds": time.process_time()}
 
 
 def curve(env, **settings):

@@ -24,9 +24,9 @@ SETTINGS = {
 
 
 class Timed(BaseCallback):
-    def __init__(self, seconds):
+    def __init__(self, seconds, cpu=False):
         super().__init__()
-        self.watch, self.going = Stopwatch(seconds), True
+        self.watch, self.going = Stopwatch(seconds, cpu), True
 
     def _on_rollout_start(self):
         if self.model.num_timesteps:
@@ -36,17 +36,20 @@ class Timed(BaseCallback):
         return self.going
 
 
-def _timed(model, seconds, callback=Timed, **arguments):
+def _timed(model, seconds, callback=Timed, cpu=False, **arguments):
     torch.set_num_threads(len(os.sched_getaffinity(0)))
-    timed = callback(seconds)
+    timed = callback(seconds, cpu)
     model.learn(10**9, callback=timed, **arguments)
     return timed.watch.result()
 
 
-def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False, **settings):
+def _layout(subprocesses):
     where = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
-    where = where if subprocesses else {}
-    atari = "NoFrameskip" in env
+    return where if subprocesses else {}
+
+
+def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False, **settings):
+    where, atari = _layout(subprocesses), "NoFrameskip" in env
     if atari:
         envs = VecFrameStack(make_atari_env(f"ale_py:{env}", actors, seed=0, **where), 4)
     else:
@@ -56,6 +59,42 @@ def actor_critic(library, algo, env, seconds, actors=8, subprocesses=False, **se
     return _timed(
         learner(policy, envs, seed=0, device="cpu", **SETTINGS[algo, atari] | settings), seconds
     )
+
+
+def _recurrent_ppo(envs, seed=0, **settings):
+    """genegate's sizes: actor and critic each have an LSTM and a dense layer, of 64 units."""
+    from sb3_contrib import RecurrentPPO
+
+    sizes = {"lstm_hidden_size": 64, "net_arch": [64]}
+    return RecurrentPPO(
+        "MlpLstmPolicy", envs, policy_kwargs=sizes, seed=seed, device="cpu", **settings
+    )
+
+
+def recurrent(env, seconds, cpu=False, subprocesses=False, **settings):
+    envs = VecNormalize(make_vec_env(env, 8, seed=0, **_layout(subprocesses)))
+    return _timed(_recurrent_ppo(envs, **settings), seconds, cpu=cpu)
+
+
+def recurrent_score(env, steps, seed, learning_rate, **settings):
+    """On one thread, with a falling rate; then 10 deterministic episodes."""
+    import gymnasium
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    def build():
+        built = gymnasium.make(env)
+        if isinstance(built.observation_space, gymnasium.spaces.Dict):  # MiniGrid's, less its text
+            built = gymnasium.wrappers.FilterObservation(built, ["direction", "image"])
+        flat = gymnasium.wrappers.FlattenObservation(built)
+        return gymnasium.wrappers.DtypeObservation(flat, "float32")
+
+    torch.set_num_threads(1)
+    envs = VecNormalize(make_vec_env(build, 8, seed=seed), gamma=settings["gamma"])
+    model = _recurrent_ppo(envs, seed, learning_rate=lambda left: left * learning_rate, **settings)
+    model.learn(steps)
+    envs.training = False
+    score = float(evaluate_policy(model, envs, 10)[0])
+    return {"steps": model.num_timesteps, "score": score, "cpu_seconds": time.process_time()}
 
 
 class TimedPastWarmUp(Timed):
