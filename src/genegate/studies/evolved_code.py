@@ -59,6 +59,7 @@ def _reassigned(rng: np.random.Generator, codebook: np.ndarray) -> np.ndarray:
     found = genegate.minimize(
         lambda keys: channel.least_error_rate(codebook[keys.argsort(axis=-1)]),
         np.linspace(0, 1, len(codebook)),
+        "cma-es",
         sigma=0.3,
         population=_POPULATION,
         budget=100 * _POPULATION,
