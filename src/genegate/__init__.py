@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from genegate.jobs.evaluate import evaluate, load
     from genegate.jobs.execution import Run
     from genegate.jobs.export import export
-    from genegate.jobs.minimize import Minimum, minimize, strategy
+    from genegate.jobs.minimize import minimize, strategy
+    from genegate.jobs.minimum import Minimum
     from genegate.jobs.report import report
     from genegate.jobs.resume import resume
     from genegate.jobs.train import train
@@ -55,7 +56,8 @@ _NAMES_IN = {
     "jobs.compare": ("Comparison", "compare"),
     "jobs.report": ("report",),
     "jobs.evaluate": ("evaluate", "load"),
-    "jobs.minimize": ("Minimum", "minimize", "strategy"),
+    "jobs.minimize": ("minimize", "strategy"),
+    "jobs.minimum": ("Minimum",),
     "jobs.execution": ("Run",),
     "jobs.export": ("export",),
     "jobs.resume": ("resume",),

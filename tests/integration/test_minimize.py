@@ -17,7 +17,7 @@ from objectives import misbehaves, recipe, sphere
 import genegate
 from genegate.evolution.domains import Frame, domain_of
 
-STRATEGIES = ["simple-es", "heuristic-es", "cma-es", "ars", "openai-es"]
+STRATEGIES = ["auto", "simple-es", "heuristic-es", "cma-es", "ars", "openai-es"]
 RECIPE = {"rate": genegate.Log(1e-6, 1e-1), "stages": genegate.Int(1, 12), "temp": (250, 400)}
 
 

@@ -14,7 +14,7 @@ from scipy.optimize import Bounds
 import genegate
 from genegate import Choice, InputError, minimize
 
-STRATEGIES = ["simple-es", "heuristic-es", "cma-es", "ars", "openai-es"]
+STRATEGIES = ["auto", "simple-es", "heuristic-es", "cma-es", "ars", "openai-es"]
 LARGEST = sys.float_info.max
 PLANK = {
     "material": Choice(["steel", "=glass", "clay", "oak"]),

@@ -105,8 +105,15 @@ def minimize(**options: Any) -> Result:
     found = genegate.minimize(**minimize_arguments(options), progress=True)
     x = found.x if isinstance(found.x, dict) else found.x.tolist()
     where = "".join(f"\n  {n} = {v}" for n, v in x.items()) if isinstance(x, dict) else f" {x}"
-    summary = f"The search {found.message}.\nLowest of {found.nfev:,} values: {found.fun}, at"
-    return Result(vars(found) | {"x": x}, summary + where)
+    if not found.feasible:
+        value = f"Nearest to feasible: {found.fun}, with constraints of {list(found.constraints)}"
+    elif found.interval:
+        low, high = found.interval
+        value = f"Mean of new calls: {found.fun:.6g} (95% interval {low:.6g} to {high:.6g})"
+    else:
+        value = f"Lowest of {found.nfev:,} values: {found.fun}"
+    text = f"The search {found.message}.\n{value}, at{where}"
+    return Result(vars(found) | {"x": x}, text, failed=not found.feasible)
 
 
 def compare(**options: Any) -> Result:

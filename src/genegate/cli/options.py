@@ -27,6 +27,8 @@ _MINIMIZE_KEYS = {
     "x0": object,
     "sigma": object,
     "bounds": object,
+    "start": object,
+    "constraints": list,
 }
 _FREE_TO_CHANGE = ("algos", "seeds", "target", "workers", "ray", "metric", "lower_is_better")
 

@@ -79,6 +79,16 @@ def _minimize_flags(parser: _Parser) -> None:
         metavar="NAME=LOW:HIGH[:log|:int]",
         help="a keyword parameter of the function, and its range; or NAME=A,B,C for a choice",
     )
+    parser.add_argument(
+        "--start", action="append", metavar="NAME=VALUE", help="a parameter's first value"
+    )
+    parser.add_argument(
+        "--constraint",
+        action="append",
+        dest="constraints",
+        metavar="FILE.py:FUNCTION",
+        help="takes what the function takes, and returns at most 0 where the point is feasible",
+    )
     parser.add_argument("--x0", metavar="X,X,...", help="the start, for a function of a vector")
     parser.add_argument("--bounds", metavar="LOW:HIGH", help="the bounds of that vector")
     parser.add_argument(
@@ -238,7 +248,12 @@ def _as_typed(value: Any) -> str:
 def _setting_flag(group: Any, name: str, field: FieldInfo, default: str) -> None:
     """Values stay text here: the settings' own validation converts them."""
     options: dict[str, Any] = {"metavar": "X"}
-    if name in ("stochastic", "vectorized", "quick"):  # switches, which may stand before a name
+    if name in (
+        "stochastic",
+        "vectorized",
+        "noisy",
+        "quick",
+    ):  # switches, which may stand before a name
         options, default = {"action": "store_true"}, ""
     elif field.annotation is bool:
         options = {"metavar": "true|false", "nargs": "?", "const": True}

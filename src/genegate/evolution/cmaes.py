@@ -54,6 +54,10 @@ def _pycma() -> Any:
     return cma
 
 
+def largest_population(first: int, dimensions: int) -> int:
+    return max(first, min(first * _LARGEST_GROWTH, _MOST_VALUES_IN_A_GENERATION // dimensions))
+
+
 class CMAES(CheckedStrategy):
     """`least_sigma` and `most_sigma` bound each coordinate's standard deviation."""
 
@@ -71,10 +75,7 @@ class CMAES(CheckedStrategy):
         self.restarts = 0
         self._start, self._first_sigma = centre, sigma
         self._noisy = noisy
-        self._largest_population = max(
-            population,
-            min(population * _LARGEST_GROWTH, _MOST_VALUES_IN_A_GENERATION // len(centre)),
-        )
+        self._largest_population = largest_population(population, len(centre))
         # pycma does not support one dimension, so there it gets a second that nothing reads.
         self._padding = int(len(centre) == 1)
         self._options = _OPTIONS | {
@@ -109,13 +110,16 @@ class CMAES(CheckedStrategy):
     def _padded(self, vector: np.ndarray) -> np.ndarray:
         return vector.repeat(1 + self._padding)
 
+    def _is_bold(self) -> bool:
+        return not self.restarts
+
     def _begin_run(self, centre: np.ndarray) -> None:
         options = self._options | {"popsize": self.population}
         if self._noisy or self.population < _LEAST_BOLD_POPULATION:
             # pycma's other rule, its choice in many dimensions, takes up two candidates and
             # trusts their scores alone.
             options["AdaptSigma"] = _pycma().sigma_adaptation.CMAAdaptSigmaCSA
-        elif not self.restarts:
+        elif self._is_bold():
             options |= BOLD_OPTIONS
         with warnings.catch_warnings(action="ignore"):
             self._run = _pycma().CMAEvolutionStrategy(

@@ -5,14 +5,15 @@ candidates into positions, and folds those inside the bounds. A domain turns pos
 which hold a number for each of the function's variables, and points into the function's argument.
 """
 
+import copy
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from genegate.errors import InputError
-from genegate.evolution.ranges import checked_parameter
+from genegate.errors import InputError, unknown_name
+from genegate.evolution.ranges import Choice, Int, checked_parameter
 from genegate.evolution.vectors import checked_bounds, checked_sigma, checked_start
 
 UNBOUNDED_SIGMA = 0.5
@@ -37,6 +38,28 @@ class Domain:
         self.least_sigma = np.zeros(len(start))
         self.anchor = start  # near which the minimum probably is, if the bounds say nothing
         self.point_sigma = self.sigma  # the scale of a point's numbers
+        self.whole = np.zeros(len(start), bool)  # the axes of whole numbers
+        self.choices: list[slice] = []  # the axes of each `Choice`
+        self.continuous = low < high  # the axes along which a small step is a small change
+
+    def centred_on(self, start: np.ndarray, sigma: np.ndarray) -> Self:
+        """The same, for a search that begins elsewhere."""
+        moved = copy.copy(self)
+        moved.start, moved.sigma, moved.sigma_given = start, sigma, True
+        return moved
+
+    def box(self, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where a global method looks: with the default sigma, all that is within the bounds."""
+        reach = self.sigma / _SHARE_OF_RANGE
+        return np.maximum(self.low, centre - reach), np.minimum(self.high, centre + reach)
+
+    def snapped(self, positions: np.ndarray) -> np.ndarray:
+        """With one position for each whole number and each option."""
+        return positions
+
+    def positions(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `points`."""
+        return points
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         """The points [rows, variables] at `positions` [rows, axes]."""
@@ -57,9 +80,9 @@ class Domain:
 
 
 class NamedDomain(Domain):
-    """Named parameters. The search starts in the middle, and sigma is a share of each range."""
+    """Named parameters. Each starts in its middle unless told, and sigma is a share of it."""
 
-    def __init__(self, given: Mapping[str, Any], sigma: Any) -> None:
+    def __init__(self, given: Mapping[str, Any], sigma: Any, start: Any) -> None:
         if not given:
             raise InputError("the parameters are empty: name at least one")
         self.parameters = {name: checked_parameter(name, each) for name, each in given.items()}
@@ -74,6 +97,39 @@ class NamedDomain(Domain):
         self.least_sigma = np.repeat([each.LEAST_SIGMA for each in parameters], counts)
         self.anchor = np.clip(0, low, high)
         self.point_sigma = self.sigma[[axes.start for axes in self._axes]]
+        self.whole = np.repeat([isinstance(each, Int) for each in parameters], counts)
+        axes = dict(zip(self.parameters, self._axes, strict=True))
+        self.choices = [axes[n] for n, each in self.parameters.items() if isinstance(each, Choice)]
+        self._discrete = self.least_sigma > 0
+        self.continuous &= ~self._discrete
+        self._start_values = self._checked_start({} if start is None else start)
+        for name, value in self._start_values.items():
+            position = self.parameters[name].positions(np.array([value]))[0]
+            self.start[axes[name]] = position.clip(low[axes[name]], high[axes[name]])
+            self.anchor[axes[name]] = self.start[axes[name]]
+
+    def _checked_start(self, start: Any) -> dict[str, float]:
+        if not isinstance(start, Mapping):
+            raise InputError(f"start must be a dict of some parameters' values, not {start!r}")
+        values = {}
+        for name, argument in start.items():
+            if name not in self.parameters:
+                raise unknown_name("parameter in start", str(name), self.parameters)
+            if (value := self.parameters[name].value_of(argument)) is None:
+                raise InputError(
+                    f"{name} cannot start at {argument!r}: it is {self.parameters[name]}"
+                )
+            values[name] = value
+        return values
+
+    def snapped(self, positions: np.ndarray) -> np.ndarray:
+        if not self._discrete.any():
+            return positions
+        return np.where(self._discrete, self.positions(self.points(positions)), positions)
+
+    def positions(self, points: np.ndarray) -> np.ndarray:
+        columns = zip(self.parameters.values(), points.T, strict=True)
+        return np.hstack([each.positions(column) for each, column in columns])
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         points = np.empty((len(positions), len(self.parameters)))
@@ -91,14 +147,17 @@ class NamedDomain(Domain):
 
     def describe(self) -> dict[str, Any]:
         parameters = {name: each.describe() for name, each in self.parameters.items()}
-        return {"sigma": self.sigma.tolist(), "parameters": parameters}
+        start = self._start_values or None
+        return {"sigma": self.sigma.tolist(), "parameters": parameters, "start": start}
 
 
-def domain_of(x0: Any, sigma: Any, bounds: Any) -> Domain:
+def domain_of(x0: Any, sigma: Any, bounds: Any, start: Any = None) -> Domain:
     if isinstance(x0, Mapping):
         if bounds is not None:
             raise InputError("bounds are for a vector; named parameters carry their own")
-        return NamedDomain(x0, sigma)
+        return NamedDomain(x0, sigma, start)
+    if start is not None:
+        raise InputError("start is for named parameters; a vector starts at x0")
     start = checked_start(x0)
     low, high = checked_bounds(bounds, start)
     if sigma is not None:

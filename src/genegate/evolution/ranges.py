@@ -1,6 +1,7 @@
 """What a named parameter may be, and the axes along which it is searched."""
 
 import math
+import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,6 +36,15 @@ class Range:
         """The parameter's values [rows] at `positions` [rows, axes]."""
         return positions[:, 0]
 
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `values`."""
+        return values[:, None]
+
+    def value_of(self, argument: Any) -> float | None:
+        """The inverse of `argument`, or None for what the parameter cannot be."""
+        fits = isinstance(argument, Real) and self.low <= float(argument) <= self.high
+        return float(argument) if fits else None
+
     def argument(self, value: float) -> Any:
         """One of `values`, as the function takes it."""
         return value
@@ -60,6 +70,10 @@ class Log(Range):
         values: np.ndarray = np.exp(positions[:, 0]).clip(self.low, self.high)
         return values
 
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        positions: np.ndarray = np.log(values[:, None])
+        return positions
+
 
 class Int(Range):
     """A whole number from `low` to `high`, both included."""
@@ -78,6 +92,10 @@ class Int(Range):
     def values(self, positions: np.ndarray) -> np.ndarray:
         values: np.ndarray = np.rint(positions[:, 0]).clip(self.low, self.high)
         return values
+
+    def value_of(self, argument: Any) -> float | None:
+        value = super().value_of(argument)
+        return value if value is not None and value.is_integer() else None
 
     def argument(self, value: float) -> int:
         return int(value)
@@ -110,6 +128,17 @@ class Choice:
         """The index of the option that is furthest along its axis."""
         indices: np.ndarray = positions.argmax(axis=1)
         return indices
+
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        """Clear of the axes' ends, so that a step from there can still reach another option."""
+        return np.where(values[:, None] == np.arange(len(self.options)), 0.75, 0.25)
+
+    def value_of(self, argument: Any) -> float | None:
+        for same in (operator.is_, np.array_equal):  # an option may be an array
+            for index, option in enumerate(self.options):
+                if same(option, argument):
+                    return index
+        return None
 
     def argument(self, value: float) -> Any:
         return self.options[int(value)]

@@ -1,4 +1,4 @@
-"""The five strategies: each one's settings, and how it is composed from its parts."""
+"""`auto` and the five strategies: each one's settings, and how it is composed from its parts."""
 
 import math
 from collections.abc import Mapping
@@ -10,9 +10,12 @@ from pydantic import BeforeValidator, Field
 
 from genegate.errors import InputError
 from genegate.evolution import weighting
+from genegate.evolution.archive import Archive, Method
 from genegate.evolution.cmaes import CMAES
 from genegate.evolution.custom import CustomStrategy
+from genegate.evolution.domains import Frame
 from genegate.evolution.gaussian import Adam, GaussianES, KeepBest, Move, WeightedStep
+from genegate.evolution.rescaling import RescalingStrategy, follow
 from genegate.evolution.schedules import SigmaSchedule
 from genegate.evolution.strategy import CheckedStrategy, Strategy
 from genegate.settings.base import Count, Fraction, Positive, Settings
@@ -57,9 +60,32 @@ class StrategySettings(Settings):
     def strategy(self, problem: Problem) -> CheckedStrategy:
         raise NotImplementedError
 
+    def method(self, archive: Archive, seed: int, fixed_for: int = 0) -> Method[None]:
+        """A search of the archive's domain. `fixed_for` is `RescalingStrategy`'s."""
+
+        def build(frame: Frame, seed: int, budget: int) -> Strategy:
+            origin, limits = np.zeros(len(frame.sigma)), (frame.least_sigma, frame.most_sigma)
+            return self.strategy(Problem(origin, 1.0, seed, budget, archive.noisy, *limits))
+
+        domain = archive.domain
+        if archive.evaluations:
+            start = archive.finalists[0] if archive.finalists else archive.best.position
+            domain = domain.centred_on(start, domain.sigma)
+        return follow(archive, RescalingStrategy(domain, build, seed, archive.remaining, fixed_for))
+
     def _basics(self, problem: Problem) -> tuple[np.ndarray, float, np.random.Generator, int]:
         rng = stream(problem.seed, Stream.CANDIDATES)
         return problem.centre, problem.sigma, rng, self.population_size(len(problem.centre))
+
+
+class AutoSettings(StrategySettings):
+    def method(self, archive: Archive, seed: int, fixed_for: int = 0) -> Method[None]:
+        from genegate.evolution.auto.plan import Plan  # late, as SciPy is slow to import
+
+        # A plan that begins again must not draw the same points again.
+        rng = stream(seed, Stream.CANDIDATES, archive.evaluations)
+        population = self.population_size(len(archive.domain.start))
+        return Plan(archive, rng, self.population, population).run()
 
 
 class CMASettings(StrategySettings):
@@ -138,13 +164,14 @@ def by_name(algo: str | type[Strategy], settings: Mapping[str, Any]) -> tuple[st
 
 # Each with its defaults for minimising a function, where they differ from the declared ones.
 _STRATEGIES: dict[str, tuple[type[StrategySettings], dict[str, Any]]] = {
+    "auto": (AutoSettings, {}),
     "cma-es": (CMASettings, {}),
     "heuristic-es": (HeuristicESSettings, {}),
     "simple-es": (SimpleESSettings, {}),
     "ars": (ARSSettings, {"step_size": 0.1}),
     "openai-es": (OpenAIESSettings, {"step_size": 0.1}),
 }
-DEFAULT_STRATEGY = "cma-es"
+DEFAULT_STRATEGY = "auto"
 MINIMIZE, STRATEGY = (
     Catalogue(
         {name: Entry((job, own), defaults) for name, (own, defaults) in _STRATEGIES.items()},

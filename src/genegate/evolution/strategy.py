@@ -54,15 +54,8 @@ class CheckedStrategy(Strategy, Stateful):
         return self._asked
 
     def tell(self, losses: ArrayLike) -> None:
-        if self._asked is None:
-            raise InputError("call ask before each tell")
-        masked = hasattr(losses, "mask")
-        values = np.ma.array(losses, float).filled(np.nan) if masked else np.asarray(losses, float)
-        if values.shape != (len(self._asked),):
-            raise InputError(
-                f"tell takes {len(self._asked)} losses, one a candidate, not shape {values.shape}"
-            )
-        self._learn(np.where(np.isfinite(values), values, np.inf))
+        values = checked_losses(losses, None if self._asked is None else len(self._asked))
+        self._learn(values)
         self.generation += 1
         self.evaluations += len(values)
         self._asked = None
@@ -72,3 +65,14 @@ class CheckedStrategy(Strategy, Stateful):
 
     @abstractmethod
     def _learn(self, losses: np.ndarray) -> None: ...
+
+
+def checked_losses(losses: ArrayLike, asked: int | None) -> np.ndarray:
+    """A loss for each of `asked` candidates, which is infinite for a failure."""
+    if asked is None:
+        raise InputError("call ask before each tell")
+    masked = hasattr(losses, "mask")
+    values = np.ma.array(losses, float).filled(np.nan) if masked else np.asarray(losses, float)
+    if values.shape != (asked,):
+        raise InputError(f"tell takes {asked} losses, one a candidate, not shape {values.shape}")
+    return np.where(np.isfinite(values), values, np.inf)

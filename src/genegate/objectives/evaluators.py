@@ -6,7 +6,7 @@ from functools import partial
 from typing import Protocol
 
 from genegate.errors import RunError
-from genegate.objectives.calls import Call, Caller, Objective, Outcome, ToArgument, failed
+from genegate.objectives.calls import Call, Caller, Functions, Outcome, ToArgument, failed
 from genegate.workers.backends import LOCAL, Backend
 from genegate.workers.dispatcher import Dispatcher
 
@@ -21,8 +21,8 @@ class Evaluator(Protocol):
 
 
 class InlineEvaluator:
-    def __init__(self, function: Objective, to_argument: ToArgument) -> None:
-        self._perform = Caller(function, to_argument).perform
+    def __init__(self, functions: Functions, to_argument: ToArgument) -> None:
+        self._perform = Caller(functions, to_argument).perform
 
     def run(self, calls: Iterator[Call], deadline: float) -> Results:
         for call in calls:
@@ -35,16 +35,16 @@ class InlineEvaluator:
 class WorkerEvaluator:
     def __init__(
         self,
-        function: Objective,
+        functions: Functions,
         to_argument: ToArgument,
         workers: int,
         timeout: float | None,
         backend: Backend,
     ) -> None:
         build = (
-            partial(_Guard, function, to_argument, timeout)
+            partial(_Guard, functions, to_argument, timeout)
             if backend.remote
-            else partial(Caller, function, to_argument)
+            else partial(Caller, functions, to_argument)
         )
         own_timeout = None if backend.remote else timeout
         self._dispatcher = Dispatcher(build, workers, "the function", backend, own_timeout)
@@ -65,8 +65,10 @@ class _Guard(WorkerEvaluator):
     not mistaken for a lost node and made again.
     """
 
-    def __init__(self, function: Objective, to_argument: ToArgument, timeout: float | None) -> None:
-        super().__init__(function, to_argument, 1, timeout, LOCAL)
+    def __init__(
+        self, functions: Functions, to_argument: ToArgument, timeout: float | None
+    ) -> None:
+        super().__init__(functions, to_argument, 1, timeout, LOCAL)
 
     def ready(self) -> None:
         pass

@@ -23,6 +23,7 @@ class Evaluation(NamedTuple):
     outcome: Outcome
     late: bool = False  # it worked only after the strategy had been told that it failed
     imported: bool = False  # it was made by version 0.1.0, whose searches never rescaled
+    repeat: bool = False  # it measures a noisy search's result
 
 
 class EvaluationFormat:
@@ -31,7 +32,11 @@ class EvaluationFormat:
     def __init__(self, config: Mapping[str, Any]) -> None:
         parameters = config.get("parameters", {})
         names = list(parameters) or [f"x{index}" for index in range(len(config["x0"]))]
-        self.header = ",".join([*_COLUMNS, *names])
+        self._is_constrained, self._is_noisy = (
+            bool(config.get(n)) for n in ("constraints", "noisy")
+        )
+        extras = ["feasible", "constraints"] * self._is_constrained + ["repeat"] * self._is_noisy
+        self.header = ",".join([*_COLUMNS, *extras, *names])
         self.variables = len(names)
         self._option_cells = {
             column: [cell(option) for option in options]
@@ -41,7 +46,7 @@ class EvaluationFormat:
 
     def lines(self, evaluation: Evaluation) -> tuple[str, str]:
         """Its line of the record, and its row."""
-        number, point, (value, seconds, failure), late, imported = evaluation
+        number, point, (value, seconds, failure, constraints), late, imported, repeat = evaluation
         cells = list(map(repr, point))
         x, took, result = ",".join(cells), f"{seconds:.6f}", repr(value)
         if failure is None:
@@ -49,7 +54,14 @@ class EvaluationFormat:
         else:
             text = " ".join(str(failure).split())[:_LONGEST_FAILURE].rstrip()
             cause, fields = cell(text), f'"failure":{json.dumps(text)}'
-        fields += ',"late":true' * late + ',"imported":true' * imported
+        fields += ',"late":true' * late + ',"imported":true' * imported + ',"repeat":true' * repeat
+        if self._is_constrained:
+            listed = " ".join(map(repr, constraints))
+            fields += f',"constraints":[{listed.replace(" ", ",")}]'
+            is_feasible = failure is None and not evaluation.outcome.violation
+            cause += f",{is_feasible},[{listed}]"
+        if self._is_noisy:
+            cause += f",{repeat}"
         in_json = json.dumps(point)[1:-1] if "n" in x else x  # JSON spells inf and nan otherwise
         line = f'{{"evaluation":{number},{fields},"seconds":{took},"x":[{in_json}]}}'
         if self._option_cells:
@@ -66,17 +78,28 @@ class EvaluationFormat:
         if len(entry["x"]) != self.variables:
             raise ValueError("its point does not fit the search")
         failure = RunError(entry["failure"]) if "failure" in entry else None
-        outcome = Outcome(math.nan if failure else entry["value"], entry["seconds"], failure)
-        flags = "late" in entry, "imported" in entry
+        value, constraints = math.nan if failure else entry["value"], entry.get("constraints", ())
+        outcome = Outcome(value, entry["seconds"], failure, tuple(constraints))
+        flags = "late" in entry, "imported" in entry, "repeat" in entry
         return Evaluation(entry["evaluation"], entry["x"], outcome, *flags)
 
-    def point(self, cells: list[str]) -> list[float]:
-        """The point that a row's last cells show."""
+    def parse_row(self, row: list[str], imported: bool) -> Evaluation:
+        if len(row) != self.header.count(",") + 1:
+            raise ValueError("it has another number of cells")
+        number, value, seconds, cause, *extras = row[: -self.variables]
+        value = value or "nan"  # a spreadsheet may blank it
+        if math.isfinite(float(value)) == bool(cause):
+            raise ValueError("it needs either a value or a failure")
+        listed = extras[1].strip("[]").split() if self._is_constrained else []
+        failure = RunError(cause) if cause else None
+        outcome = Outcome(float(value), float(seconds), failure, tuple(map(float, listed)))
         options = self._option_cells
-        return [
+        point = [
             float(options[column].index(cell(text)) if column in options else text)
-            for column, text in enumerate(cells)
+            for column, text in enumerate(row[-self.variables :])
         ]
+        repeat = self._is_noisy and extras[-1].lower() == "true"
+        return Evaluation(int(number), point, outcome, False, imported, repeat)
 
 
 def import_table(folder: Path, form: EvaluationFormat, imported: bool) -> list[Evaluation]:
@@ -89,12 +112,13 @@ def import_table(folder: Path, form: EvaluationFormat, imported: bool) -> list[E
     try:
         if (header := ",".join(next(rows, [form.header]))) != form.header:
             raise ValueError(f"its columns are {header[:80]!r}, not {form.header[:80]!r}")
-        for number, value, seconds, failure, *point in filter(any, rows):
-            value = value or "nan"  # a spreadsheet may blank it
-            if len(point) != form.variables or math.isfinite(float(value)) == bool(failure):
-                raise ValueError(f"line {rows.line_num} does not fit the search")
-            outcome = Outcome(float(value), float(seconds), RunError(failure) if failure else None)
-            evaluations.append(Evaluation(int(number), form.point(point), outcome, False, imported))
+        for row in filter(any, rows):
+            try:
+                evaluations.append(form.parse_row(row, imported))
+            except ValueError as cause:
+                raise ValueError(
+                    f"line {rows.line_num} does not fit the search ({cause})"
+                ) from None
         if finished:
             _check_against_result(evaluations, json.loads((folder / RESULT_FILE).read_bytes()))
     except (ValueError, KeyError, csv.Error) as cause:
@@ -106,6 +130,8 @@ def import_table(folder: Path, form: EvaluationFormat, imported: bool) -> list[E
 
 
 def _check_against_result(evaluations: list[Evaluation], result: Mapping[str, Any]) -> None:
+    if "failure" in result or "interval" in result:  # its score is no single call's
+        return
     values = (each.outcome.value for each in evaluations if each.outcome.failure is None)
     # A spreadsheet keeps 15 digits, which is enough.
     if not any(math.isclose(value, result["score"], rel_tol=1e-13) for value in values):

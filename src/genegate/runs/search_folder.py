@@ -1,8 +1,10 @@
 """A search's folder. It is only read until the search knows that it can go on."""
 
+import bisect
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,7 @@ from genegate.runs.files import (
     write_config,
     write_result,
 )
-from genegate.runs.history import read_generations
+from genegate.runs.history import Row, read_generations
 from genegate.runs.jsonl import read_jsonl, start_jsonl
 from genegate.runs.metrics import Record
 from genegate.runs.rows import RowWriter
@@ -38,6 +40,11 @@ _SECONDS_OF_A_QUICK_CALL = 0.001
 _SECONDS_BETWEEN_BATCHES = 0.1
 # These decide when a search stops and where it runs, and never which points it tries.
 _FREE_TO_CHANGE = {"target", "time_limit", "timeout", "workers", "vectorized"}
+_DEFAULTS_THEN_AND_NOW = "cma-es", "auto"  # a search that began with the first goes on with it
+
+
+class OffPathError(InputError):
+    """The search asks for another point than the one that was recorded."""
 
 
 class SearchFolder:
@@ -51,6 +58,7 @@ class SearchFolder:
         self._summaries: list[Record] = []  # of the generations replayed before writing begins
         self._writing = self._has_stale_rows = self._calls_are_quick = False
         self._flush_at = 0.0
+        self.is_exact = True  # whether its points come from the record, which no spreadsheet rounds
         with ExitStack() as stack, writing_to(path):
             stack.enter_context(claim(path))
             stored = read_config(path) or {}
@@ -64,6 +72,10 @@ class SearchFolder:
         self.extent = max((each.number + 1 for each in valid), default=0)
         self.imported_extent = max((each.number + 1 for each in valid if each.imported), default=0)
 
+    @property
+    def algo(self) -> str:
+        return str(self._config["algo"])
+
     def _read(self, stored: dict[str, Any]) -> None:
         form = EvaluationFormat(stored)
         evaluations = []
@@ -71,9 +83,12 @@ class SearchFolder:
             evaluations = read_jsonl(self.path / EVALUATIONS_RECORD, form.parse)
         elif (self.path / EVALUATIONS_FILE).exists():
             evaluations = import_table(self.path, form, imported="fingerprint" not in stored)
+            self.is_exact = False
         self._earlier_table = form.table(evaluations)
         # Where no call has worked nothing can be lost, so any search may begin afresh.
         if any(each.outcome.failure is None for each in evaluations):
+            if (stored["algo"], self.algo) == _DEFAULTS_THEN_AND_NOW:
+                self._config["algo"] = stored["algo"]
             _check_same_search(self.path, stored, self._config)
             self._config["budget"] = max(self._config["budget"], stored["budget"])
             self._earlier = {each.number: each for each in evaluations}
@@ -88,19 +103,33 @@ class SearchFolder:
             return earlier
         if earlier.outcome.failure is not None:  # the search has taken a better path since
             return None
-        raise InputError(
+        raise OffPathError(
             f"evaluation {number} in {self.path} is not the point that this search asks for, so "
             "its numbers were rounded or edited, or the schedule or a library has changed; "
             "choose another out"
         )
 
+    def generation_from(self, first: int) -> list[Evaluation | None]:
+        """The rest of the recorded generation that holds evaluation `first`, with any gaps."""
+        at = bisect.bisect(self._generation_ends, first)
+        end = min([*self._generation_ends[at : at + 1], self.extent])
+        return [self._earlier.get(number) for number in range(first, end)]
+
+    @cached_property
+    def _generation_ends(self) -> list[int]:
+        return sorted(int(summary["evaluations"]) for summary in self._earlier_summaries)
+
+    @cached_property
+    def _earlier_summaries(self) -> list[Row]:
+        with suppress(InputError):  # replaying makes them again
+            return read_generations(self.path)
+        return []
+
     def begin_writing(self) -> None:
         if self._writing:
             return
         path, keep = self.path, self._stack.enter_context
-        earlier_summaries = []
-        with suppress(InputError):  # replaying has made them again
-            earlier_summaries = read_generations(path)
+        earlier_summaries = self._earlier_summaries
         with writing_to(path):
             # In this order, a kill leaves no record beside the config of another search.
             lines = (self._format.lines(each)[0] for each in self._earlier.values())
@@ -172,7 +201,7 @@ def _check_same_search(folder: Path, stored: dict[str, Any], config: dict[str, A
             raise InputError(f"{folder} holds a search whose {name} differs; choose another out")
     if stored.get("fingerprint", config["fingerprint"]) != config["fingerprint"]:
         raise InputError(
-            f"{folder} holds a search of another function, schedule or strategy: its code, or a "
-            "value that it uses, has changed. Choose another out; or, if it still gives the same "
-            f"values, delete the fingerprint line from {folder / CONFIG_FILE}"
+            f"{folder} holds a search of another function, schedule or strategy: its code, a "
+            "constraint, or a value that it uses, has changed. Choose another out; or, if it "
+            f"still gives the same values, delete the fingerprint line from {folder / CONFIG_FILE}"
         )

@@ -74,6 +74,21 @@ class StudySettings(Settings):
     )
 
 
+class TuneSettings(Settings):
+    steps: Count = Field(default=100_000, le=10**12, description="environment steps of one trial")
+    trials: Count = Field(default=20, ge=2, le=10_000, description="settings to try")
+    seeds: Count = Field(
+        default=5, ge=2, le=1000, description="new runs of the best settings, and of the defaults"
+    )
+    side_by_side: Count = Field(
+        default=4, ge=2, le=1024, description="trials that are chosen at once, and can run at once"
+    )
+    seed: Seed = Field(default=0, description="the seed of the search, and of its runs' seeds")
+    workers: Workers | None = Field(
+        default=None, description="runs at a time; by default, one for each usable core"
+    )
+
+
 class EvaluateSettings(Settings):
     episodes: Episodes = Field(default=SCORING_EPISODES, description="episodes to play")
     seed: Seed = Field(default=SCORING_SEED, description="the seed that the episodes follow from")
@@ -100,9 +115,11 @@ class MinimizeSettings(Settings):
     vectorized: bool = Field(
         default=False, description="the function takes many points, and returns a value for each"
     )
+    noisy: bool = Field(
+        default=False, description="values vary from call to call, so measure the result by repeats"
+    )
 
 
 class AskTellSettings(Settings):
-    sigma: Positive
     budget: Count | None
     seed: Seed = 0

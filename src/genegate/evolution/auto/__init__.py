@@ -1,0 +1,1 @@
+"""The methods that `auto` chains, and the plan that chooses among them."""
