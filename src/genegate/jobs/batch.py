@@ -58,12 +58,17 @@ def run_all(
             yield job
 
 
+def share_the_machine(cores: int, may_use_gpu: bool) -> None:
+    """For a process that makes runs beside others, before it imports JAX."""
+    os.environ["PJRT_NPROC"] = str(cores)  # XLA's threads would crowd the other runs
+    if not may_use_gpu:  # each process would hold memory on a GPU
+        os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+
 class _Runner:
     def __init__(self, jobs: Sequence[Job], workers: int) -> None:
         self._jobs, self._workers = jobs, workers
-        os.environ["PJRT_NPROC"] = str(workers)  # XLA's threads would crowd the other runs
-        if not any(job.most_at_once for job in jobs):  # each process would hold memory on a GPU
-            os.environ.setdefault("JAX_PLATFORMS", "cpu")
+        share_the_machine(workers, any(job.most_at_once for job in jobs))
 
     def ready(self) -> None:
         pass
