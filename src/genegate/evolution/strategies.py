@@ -15,10 +15,11 @@ from genegate.evolution.cmaes import CMAES
 from genegate.evolution.custom import CustomStrategy
 from genegate.evolution.domains import Frame
 from genegate.evolution.gaussian import Adam, GaussianES, KeepBest, Move, WeightedStep
+from genegate.evolution.ranges import Log
 from genegate.evolution.rescaling import RescalingStrategy, follow
 from genegate.evolution.schedules import SigmaSchedule
 from genegate.evolution.strategy import CheckedStrategy, Strategy
-from genegate.settings.base import Count, Fraction, Positive, Settings
+from genegate.settings.base import Count, Fraction, Positive, Settings, ranges
 from genegate.settings.catalogue import CUSTOM, Catalogue, Entry
 from genegate.settings.jobs import AskTellSettings, MinimizeSettings
 from genegate.settings.schedule import Schedule, checked_schedule
@@ -40,6 +41,7 @@ class Problem(NamedTuple):
 
 
 class StrategySettings(Settings):
+    SEARCH_SPACE = ranges(population=Log(4, 64))
     population: Count | None = Field(
         default=None,
         ge=2,
@@ -94,6 +96,7 @@ class CMASettings(StrategySettings):
 
 
 class GaussianSettings(StrategySettings):
+    SEARCH_SPACE = ranges(step_size=Log(0.05, 3))
     step_size: Positive = Field(default=1.0, description="the centre's learning rate, in sigmas")
 
     def _gaussian(
@@ -132,6 +135,7 @@ class HeuristicESSettings(SimpleESSettings):
 
 
 class ARSSettings(GaussianSettings):
+    SEARCH_SPACE = ranges(top_fraction=(0.2, 1))
     top_fraction: Fraction = Field(
         default=0.5, gt=0, description="the share of directions, best first, that make the step"
     )

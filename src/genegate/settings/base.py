@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -48,7 +48,13 @@ Widths = Annotated[
 ]
 
 
+def ranges(**range_by_setting: Any) -> Mapping[str, Any]:
+    """Declares what `tune` searches. A subclass adds to its parents' ranges, or replaces some."""
+    return range_by_setting
+
+
 class Settings(BaseModel):
+    SEARCH_SPACE: ClassVar[Mapping[str, Any]] = {}
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod

@@ -28,6 +28,11 @@ class Entry:
         return {name: field for part in self.parts for name, field in part.model_fields.items()}
 
     @cached_property
+    def search_space(self) -> dict[str, Any]:
+        declared = (vars(each).get("SEARCH_SPACE", {}) for each in reversed(self.model.__mro__))
+        return {name: searched for space in declared for name, searched in space.items()}
+
+    @cached_property
     def model(self) -> type[Settings]:
         return type("Settings", self.parts[::-1], {"__module__": __name__})
 
