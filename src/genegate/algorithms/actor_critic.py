@@ -14,13 +14,14 @@ from genegate.algorithms.gradient import Batch, GradientLearner, GradientSetting
 from genegate.algorithms.transitions import Transitions, transitions_of
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
+from genegate.evolution.ranges import Log
 from genegate.lazy import jax, jnp
 from genegate.networks.images import dense_width
 from genegate.networks.layers import Array
 from genegate.networks.network import Network
 from genegate.networks.normaliser import CLIP
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Fraction, Positive
+from genegate.settings.base import Fraction, Positive, ranges
 from genegate.settings.presets import PLAIN_LEARNER
 from genegate.streams import Stream, stream
 
@@ -32,6 +33,7 @@ _SAMPLES_WORTH_A_THREAD = 4096
 
 
 class ActorCriticSettings(GradientSettings):
+    SEARCH_SPACE = ranges(gae_lambda=(0.8, 1), horizon=Log(8, 128))
     gae_lambda: Fraction = Field(default=0.95, description="lambda of the advantage estimate")
     entropy_weight: float = Field(default=0.0, ge=0, description="weight of the entropy bonus")
     value_weight: Positive = Field(default=0.5, description="weight of the critic's loss")

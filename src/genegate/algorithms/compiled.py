@@ -7,17 +7,19 @@ from pydantic import Field
 
 from genegate.algorithms.compilation import gpu_for
 from genegate.errors import InputError, RunError
+from genegate.evolution.ranges import Log
 from genegate.lazy import jax
 from genegate.learning.learner import Learner, Metrics, RolloutSettings
 from genegate.networks.layers import Array
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Fraction, Positive
+from genegate.settings.base import Fraction, Positive, ranges
 from genegate.state import State
 
 Arrays = dict[str, Any]  # trees of arrays, by their keys in a checkpoint
 
 
 class CompiledSettings(RolloutSettings):
+    SEARCH_SPACE = ranges(learning_rate=Log(1e-4, 1e-2), gamma=(0.9, 0.999))
     learning_rate: Positive = Field(
         default=1e-3, description="the first learning rate, which falls linearly over the budget"
     )

@@ -8,17 +8,19 @@ from genegate.algorithms.compiled import Arrays
 from genegate.algorithms.off_policy import Call, OffPolicyLearner, OffPolicySettings
 from genegate.algorithms.replay import Samples
 from genegate.errors import InputError
+from genegate.evolution.ranges import Log
 from genegate.lazy import jax, jnp, optax
 from genegate.networks.actions import ActionCodec
 from genegate.networks.exploration import EpsilonGreedy, Exploration
 from genegate.networks.layers import Array
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Fraction
+from genegate.settings.base import Fraction, ranges
 
 _EXPLORING = 0.2  # of the budget, over which epsilon falls from 1
 
 
 class DQNSettings(OffPolicySettings):
+    SEARCH_SPACE = ranges(epsilon=Log(0.005, 0.2))
     epsilon: Fraction = Field(
         default=0.03, description="the chance of a random action, after a fifth of the budget"
     )

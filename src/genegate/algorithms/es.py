@@ -10,6 +10,7 @@ from pydantic import Field
 from genegate.collect.collector import Collector
 from genegate.collect.episodes import LONGEST_EPISODE
 from genegate.envs.probing import EnvFacts
+from genegate.evolution.ranges import Log
 from genegate.evolution.strategies import Problem, StrategySettings
 from genegate.learning.algorithm import Algorithm
 from genegate.learning.best import BestPolicy
@@ -17,7 +18,7 @@ from genegate.learning.learner import Metrics
 from genegate.learning.trainer import Played, Trainer
 from genegate.networks.normaliser import Moments
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Count, Positive
+from genegate.settings.base import Count, Positive, ranges
 from genegate.settings.jobs import TrainSettings
 from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
@@ -29,6 +30,7 @@ _SHORTEST_CUT = 1000
 
 
 class PolicySearchSettings(TrainSettings):
+    SEARCH_SPACE = ranges(sigma=Log(0.01, 1))
     policy: Literal["linear", "mlp", "lstm"] = Field(
         default="linear", description="the network; in an lstm, the last hidden layer is recurrent"
     )

@@ -30,13 +30,14 @@ from genegate.collect.collector import Collector
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
 from genegate.errors import InputError
+from genegate.evolution.ranges import Log
 from genegate.lazy import jax, optax
 from genegate.networks.images import dense_width
 from genegate.networks.layers import Array
 from genegate.networks.network import Network, Tensors
 from genegate.networks.normaliser import TailAwareMoments
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Count, Fraction, Positive, Whole
+from genegate.settings.base import Count, Fraction, Positive, Whole, ranges
 from genegate.state import State, keys
 from genegate.streams import Stream, stream
 
@@ -50,6 +51,7 @@ _MOST_VALUES_DRAWN = 2**28
 
 
 class OffPolicySettings(CompiledSettings):
+    SEARCH_SPACE = ranges(target_rate=Log(0.003, 0.2), n_steps=(1, 5))
     updates_per_step: Positive = Field(
         default=0.25,
         le=64,

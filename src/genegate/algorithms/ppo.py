@@ -10,10 +10,11 @@ from genegate.algorithms.actor_critic import ActorCritic, ActorCriticSettings
 from genegate.algorithms.gradient import Batch
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
+from genegate.evolution.ranges import Log
 from genegate.lazy import jnp
 from genegate.networks.layers import Array
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Count, Positive
+from genegate.settings.base import Count, Positive, ranges
 from genegate.state import keys
 from genegate.streams import Stream, stream
 
@@ -24,6 +25,7 @@ _LARGEST_LOG_RATIO = 60
 
 
 class PPOSettings(ActorCriticSettings):
+    SEARCH_SPACE = ranges(horizon=Log(32, 512), epochs=(3, 20))
     epochs: Count = Field(default=10, le=1000, description="passes over each batch")
     minibatch: Count = Field(default=256, description="samples in one gradient step")
     clip: Positive = Field(default=0.2, description="how far the probability ratio may leave 1")

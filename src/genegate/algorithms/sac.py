@@ -18,6 +18,7 @@ from genegate.algorithms.off_policy import (
 from genegate.algorithms.replay import Samples
 from genegate.collect.rollout import Rollout
 from genegate.errors import InputError
+from genegate.evolution.ranges import Log
 from genegate.lazy import jax, jnp, optax
 from genegate.networks.distributions import Gaussian
 from genegate.networks.exploration import (
@@ -29,7 +30,7 @@ from genegate.networks.exploration import (
 from genegate.networks.layers import Array, Dense, Part
 from genegate.networks.network import Network
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Count, Fraction, Positive
+from genegate.settings.base import Count, Fraction, Positive, ranges
 from genegate.streams import Stream, stream
 
 _FIRST_TEMPERATURE, _TEMPERATURE_RATE = 0.01, 1e-3
@@ -42,6 +43,7 @@ _MOSTLY_BEYOND = 2 / 3  # of a value: the share that lies past a short episode's
 
 
 class SACSettings(OffPolicySettings):
+    SEARCH_SPACE = ranges(target_std=Log(0.05, 0.5))
     critics: Count = Field(default=2, le=10, description="networks that estimate an action's value")
     target_std: Positive = Field(
         default=0.15, description="the temperature aims at the entropy of this much action noise"
