@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from genegate.jobs.report import report
     from genegate.jobs.resume import resume
     from genegate.jobs.train import train
+    from genegate.jobs.tune import Tuned, tune
     from genegate.policy.policy import Policy
     from genegate.studies.reproduce import reproduce
     from genegate.training.callbacks import Event
@@ -37,6 +38,7 @@ __all__ = [
     "Run",
     "RunError",
     "Strategy",
+    "Tuned",
     "compare",
     "evaluate",
     "export",
@@ -47,6 +49,7 @@ __all__ = [
     "resume",
     "strategy",
     "train",
+    "tune",
 ]
 
 # Imported on first use, so that `genegate --help` and worker processes start quickly.
@@ -62,6 +65,7 @@ _NAMES_IN = {
     "jobs.export": ("export",),
     "jobs.resume": ("resume",),
     "jobs.train": ("train",),
+    "jobs.tune": ("Tuned", "tune"),
     "policy.policy": ("Policy",),
     "collect.episodes": ("Evaluation",),
     "studies.reproduce": ("reproduce",),

@@ -11,6 +11,7 @@ from genegate.cli.options import (
     compare_arguments,
     minimize_arguments,
     train_arguments,
+    tune_arguments,
     with_env_kwargs,
 )
 from genegate.envs.arguments import parse_env_args
@@ -123,6 +124,16 @@ def compare(**options: Any) -> Result:
     page = result.path / "report.html"
     fields = {"out": str(result.path), "report": str(page), **result.as_dict()}
     return Result(fields, f"{result}\n\nWrote {page}", failed=bool(result.failures))
+
+
+def tune(**options: Any) -> Result:
+    with _repeatable():
+        tuned = genegate.tune(**tune_arguments(options), progress=True)
+    assert tuned.path is not None
+    page, config = tuned.path / "report.html", tuned.path / CONFIG_FILE
+    fields = {"out": str(tuned.path), "report": str(page), "config": str(config), **tuned.as_dict()}
+    command = f"genegate train --config {shell_word(str(config))}"
+    return Result(fields, f"{tuned}\n\nWrote {page}\nTo train with them: {command}")
 
 
 def reproduce(study: str, **options: Any) -> Result:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from genegate.algorithms.registry import TRAIN
-from genegate.cli.variables import with_variables
+from genegate.cli.variables import parameters_of, with_variables
 from genegate.envs.arguments import parse_env_args
 from genegate.errors import InputError, unknown_name
 from genegate.evolution.strategies import MINIMIZE
@@ -31,6 +31,7 @@ _MINIMIZE_KEYS = {
     "constraints": list,
 }
 _FREE_TO_CHANGE = ("algos", "seeds", "target", "workers", "ray", "metric", "lower_is_better")
+_FREE_IN_TUNING = ("trials", "seeds", "side_by_side", "workers", "device", "ray")
 
 
 def train_arguments(flags: Options) -> Options:
@@ -59,13 +60,33 @@ def compare_arguments(flags: Options) -> Options:
     if "out" not in options:
         # The same for the same question, so that asking again, or for more seeds, resumes.
         question = {name: value for name, value in options.items() if name not in _FREE_TO_CHANGE}
-        mark = hashlib.sha256(repr(sorted(question.items())).encode()).hexdigest()[:6]
+        mark = _mark(question)
         first = slug(options["envs"][0].rpartition(":")[2])
         options["envs"] = sources_of(
             options["envs"], options["env_kwargs"], options.get("validation_env_kwargs")
         )
         options["out"] = folder_for(Path("runs", f"compare-{first}-{mark}"), options["envs"])
     return options
+
+
+def tune_arguments(flags: Options) -> Options:
+    from genegate.envs.sources import env_source  # late, as it imports Gymnasium
+
+    options = dict(flags)
+    source = options["env"] = env_source(options["env"], _env_kwargs(options))
+    if "param" in options:
+        parameters = parameters_of(options.pop("param"))
+        options["params"] = {name.replace("-", "_"): each for name, each in parameters.items()}
+    if "out" not in options:
+        # The same for the same question, so that asking again, or for more trials, resumes.
+        question = {name: value for name, value in options.items() if name not in _FREE_IN_TUNING}
+        mark = _mark(question | {"env": source.fingerprint})
+        options["out"] = Path("runs", f"tune-{slug(source.label)}-{mark}")
+    return options
+
+
+def _mark(question: Options) -> str:
+    return hashlib.sha256(repr(sorted(question.items())).encode()).hexdigest()[:6]
 
 
 def _env_kwargs(flags: Options) -> Options:

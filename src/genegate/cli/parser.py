@@ -10,7 +10,13 @@ from pydantic.fields import FieldInfo
 from genegate import __version__
 from genegate.errors import InputError, unknown_name
 from genegate.settings.catalogue import Catalogue, Entry
-from genegate.settings.jobs import CompareSettings, EvaluateSettings, StudySettings, TrainSettings
+from genegate.settings.jobs import (
+    CompareSettings,
+    EvaluateSettings,
+    StudySettings,
+    TrainSettings,
+    TuneSettings,
+)
 from genegate.settings.presets import PRESETS
 
 
@@ -138,7 +144,37 @@ def _compare_flags(parser: _Parser) -> None:
     shown = {"steps": TrainSettings.model_fields["steps"], **CompareSettings.model_fields}
     for name, field in shown.items():
         _setting_flag(parser, name, field, _as_typed(field.default))
-    for name in {name for entry in TRAIN.algorithms.values() for name in entry.fields} - {*shown}:
+    _unlisted_flags(parser, TRAIN, shown)
+
+
+def _tune_flags(parser: _Parser) -> None:
+    from genegate.algorithms.registry import DEFAULT_ALGORITHM, TRAIN
+
+    parser.usage = (
+        "genegate tune ENV [--algo NAME] [--steps N] [--trials N] [--param NAME=RANGE]..."
+    )
+    parser.epilog = "Any other setting of train holds for every run, and is not searched."
+    parser.add_argument("env", metavar="ENV", help=_ENV_HELP)
+    algorithms = f"{', '.join(TRAIN.algorithms)} (default: {DEFAULT_ALGORITHM})"
+    parser.add_argument("--algo", metavar="NAME", help=algorithms)
+    parser.add_argument(
+        "--param",
+        action="append",
+        metavar="NAME=LOW:HIGH[:log|:int]",
+        help="a setting to search, or NAME=A,B,C for a choice; in place of the algorithm's own",
+    )
+    parser.add_argument("--out", metavar="DIR", help="resumed if it exists (default: runs/tune-*)")
+    parser.add_argument("--preset", metavar="NAME", help=f"a paper's: {', '.join(PRESETS)}")
+    _env_arg_flag(parser)
+    _ray_flag(parser)
+    for name, field in TuneSettings.model_fields.items():
+        _setting_flag(parser, name, field, _as_typed(field.default))
+    _unlisted_flags(parser, TRAIN, TuneSettings.model_fields)
+
+
+def _unlisted_flags(parser: _Parser, catalogue: Catalogue[Entry], listed: Iterable[str]) -> None:
+    settings = {name for entry in catalogue.algorithms.values() for name in entry.fields}
+    for name in settings - {*listed}:
         parser.add_argument(f"--{name.replace('_', '-')}", help=argparse.SUPPRESS)
 
 
@@ -196,6 +232,7 @@ _COMMANDS = {
     "export": ("write a policy in a form that runs without genegate", _export_flags),
     "minimize": ("find the lowest value of a black-box function", _minimize_flags),
     "compare": ("train several algorithms, and say which is better", _compare_flags),
+    "tune": ("search for an algorithm's best settings on an environment", _tune_flags),
     "report": ("write one HTML page on any runs", _report_flags),
     "reproduce": ("run a paper's experiment, and set our figures beside its own", _reproduce_flags),
 }

@@ -219,8 +219,8 @@ def _constraint_table(result: Any, rows: int | None, label: str) -> np.ndarray:
             values.ndim <= 1 if rows is None else values.shape[:1] == (rows,) and values.ndim <= 2
         )
         if fits and values.size and (values.dtype.kind in "iuf" or is_number):
-            table: np.ndarray = values.astype(np.float64).filled(math.nan).reshape(rows or 1, -1)
-            return table
+            table: np.ndarray = np.ma.filled(values.astype(np.float64), math.nan)
+            return table.reshape(rows or 1, -1)
     wanted = "a number, or a list of them" + f", for each of {rows} points" * (rows is not None)
     raise InputError(f"{label} must return {wanted}, but returned {reprlib.repr(result)}{hint}")
 

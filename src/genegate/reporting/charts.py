@@ -111,7 +111,12 @@ def side_by_side(charts: Sequence[str]) -> str:
 
 
 def line_chart(
-    title: str, x_label: str, lines: Sequence[Line], may_be_log: bool = False, size: Size = USUAL
+    title: str,
+    x_label: str,
+    lines: Sequence[Line],
+    may_be_log: bool = False,
+    size: Size = USUAL,
+    from_zero: bool = True,
 ) -> str:
     """With `may_be_log`, positive values that span a hundredfold get a logarithmic axis."""
     heights = np.concatenate([[], *(y for line in lines for y in (line.y, *(line.band or ())))])
@@ -124,7 +129,9 @@ def line_chart(
         and heights.max() > 100 * positive.min()
     )
     right, bottom = size.width - (_WIDTH - _RIGHT), size.bottom
-    across = _Axis(np.concatenate([[0], *(line.x for line in lines)]), _LEFT, right, False)
+    across = _Axis(
+        np.concatenate([[0] * from_zero, *(line.x for line in lines)]), _LEFT, right, False
+    )
     up = _Axis(heights, bottom, _TOP, log, rounded=True)
     parts = [_text((_LEFT + right) / 2, bottom + 35, x_label, "middle")]
     for place, label in up.ticks():

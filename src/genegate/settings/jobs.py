@@ -78,7 +78,7 @@ class TuneSettings(Settings):
     steps: Count = Field(default=100_000, le=10**12, description="environment steps of one trial")
     trials: Count = Field(default=20, ge=2, le=10_000, description="settings to try")
     seeds: Count = Field(
-        default=5, ge=2, le=1000, description="new runs of the best settings, and of the defaults"
+        default=5, ge=4, le=1000, description="new runs of the best settings, and of the defaults"
     )
     side_by_side: Count = Field(
         default=4, ge=2, le=1024, description="trials that are chosen at once, and can run at once"

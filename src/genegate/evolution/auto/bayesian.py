@@ -161,7 +161,8 @@ class ModelSearch:
         for axes in domain.choices:
             redrawn = rng.random((len(parents), 1)) < 0.5
             moved[:, axes] = np.where(redrawn, rng.random(moved[:, axes].shape), parents[:, axes])
-        return np.where(moves[:, self._variables], moved, parents).clip(domain.low, domain.high)
+        near: np.ndarray = np.where(moves[:, self._variables], moved, parents)
+        return near.clip(domain.low, domain.high)
 
     def _promise(self, candidates: np.ndarray) -> np.ndarray:
         """The logarithm of the expected improvement, times the chance of being feasible."""
@@ -173,7 +174,7 @@ class ModelSearch:
             mean, std = (column[:, 0] for column in self._objective.predict(inputs))
             promise += np.log(std) + _log_improvement((self._to_beat - mean) / std)
             if self._archive.noisy:  # a call teaches little where noise is most of the doubt
-                noise = self._objective.noise[0]
+                noise = self._objective.noise
                 promise += np.log1p(-noise / np.hypot(std, noise))
         return promise
 
@@ -184,7 +185,7 @@ class ModelSearch:
 
 def _warped(values: np.ndarray, share: float) -> np.ndarray:
     """In units of their own. Those above the lowest `share` are drawn in, as some may be vast."""
-    knee = np.quantile(values, share, method="lower")
+    knee = float(np.quantile(values, share, method="lower"))
     scaled = (values - knee) / (knee - values.min() or values.max() - knee or 1)
     return np.where(scaled > 0, np.log1p(scaled.clip(0, 1e300)), scaled)
 

@@ -47,9 +47,9 @@ class GaussianProcess:
         self._amplitudes = self._scales * np.sqrt((self._whitened**2).mean(axis=0))
 
     @property
-    def noise(self) -> np.ndarray:
-        """Each output's standard deviation of noise."""
-        return self._amplitudes * math.sqrt(self._noise)
+    def noise(self) -> float:
+        """The standard deviation of the first output's noise."""
+        return float(self._amplitudes[0]) * math.sqrt(self._noise)
 
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means and the standard deviations [rows, outputs], without noise."""

@@ -35,7 +35,7 @@ def is_separable(archive: Archive, rng: np.random.Generator) -> Method[bool]:
 def search_each_axis(archive: Archive, calls: int) -> Method[None]:
     base, domain = archive.best, archive.domain
     axes, (low, high) = np.flatnonzero(domain.continuous), domain.box(base.position)
-    lines = [_Line(base, axis, low[axis], high[axis]) for axis in axes]
+    lines = [_Line(base, axis, low[axis], high[axis]) for axis in axes.tolist()]
     end, batches, gained_at = archive.evaluations + calls, 0, 0
     combined = base.position
     while archive.evaluations < end and batches - gained_at < _PATIENCE:

@@ -44,7 +44,7 @@ def _jump(archive: Archive, radius: float, width: int) -> Method[float]:
         here,
         lambda length: (x + length * step @ units).clip(domain.low, domain.high),
         lambda sample: sample.value,
-        slope @ step,
+        float(slope @ step),
         _WORTH_A_CALL,
         width,
         longest=4,
