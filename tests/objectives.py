@@ -51,3 +51,11 @@ def bowl(x):
 def plank(material, width, depth):
     price = {"steel": 3, "oak": 1, "=glass": 5, "clay": 4}[material]
     return price + {64: 1, 256: 0}[width] + (depth - 1) ** 2
+
+
+def plank_is_thick(material, width, depth):
+    return 1.5 - depth
+
+
+def mixed(n, kind, x):
+    return abs(n - 21) / 10 + {"a": 1, "b": 2, "c": 0}[kind] + (x - n / 20) ** 2

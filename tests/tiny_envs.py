@@ -145,3 +145,25 @@ class Harvest(gymnasium.Env):
         self.time, self.waits = self.time + 1, self.waits + wait
         over = self.time == 20
         return np.array([self.time], np.float32), 1 - wait + over * 3 * self.waits, over, False, {}
+
+
+class Reach(gymnasium.Env):
+    """Pays for an action near `goal`. If it `breaks`, an episode spent on one bound raises."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, goal=0.8, weight=1, breaks=False):
+        self.goal, self.weight, self.breaks = goal, weight, breaks
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = self.travel = 0
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        self.steps, self.travel = self.steps + 1, self.travel + action[0]
+        if self.breaks and abs(self.travel) == 8:
+            raise ValueError("<b>too far")
+        reward = -self.weight * abs(float(action[0]) - self.goal)
+        return np.ones(1, np.float32), reward, self.steps == 8, False, {}

@@ -111,8 +111,9 @@ class Archive:
         if self._lowest == math.inf:
             return results.values
         spread = self._highest - self._lowest or abs(self._highest) or 1.0
-        penalties = spread * (1 + np.log1p(results.violations))
-        return np.where(results.violations > 0, self._highest + penalties, results.values)
+        with np.errstate(over="ignore"):  # an infinite loss ranks last too
+            penalised = self._highest + spread * (1 + np.log1p(results.violations))
+        return np.where(results.violations > 0, penalised, results.values)
 
     def _with_constraints(
         self, positions: np.ndarray, values: np.ndarray, constraints: np.ndarray, worked: np.ndarray

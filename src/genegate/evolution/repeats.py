@@ -48,5 +48,5 @@ def _chosen(archive: Archive) -> Method[np.ndarray]:
             standings.append((math.inf, math.inf))
             continue
         violation = archive.violations(results.constraints[worked].mean(axis=0))
-        standings.append((float(violation), float(results.values[worked].mean())))
+        standings.append((float(violation), float((results.values[worked] / len(worked)).sum())))
     return finalists[standings.index(min(standings))]

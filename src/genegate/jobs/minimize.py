@@ -104,7 +104,11 @@ def minimize(
         evaluator = stack.enter_context(closing(_evaluator(functions, domain, checked, backend)))
         folder = None
         if out is not None:
-            config: dict[str, Any] = {"function": function_name(f), "fingerprint": code, "algo": algo}
+            config: dict[str, Any] = {
+                "function": function_name(f),
+                "fingerprint": code,
+                "algo": algo,
+            }
             config |= checked.stored() | domain.describe()
             # Left out unless they are used, as in the folders of version 0.1.0.
             config["noisy"] = checked.noisy or None

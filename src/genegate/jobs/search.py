@@ -62,7 +62,8 @@ class Search:
         self._listen = listen
         self._started = self._last_heard = started
         self._deadline = started + (settings.time_limit or math.inf)
-        self._wind_down_at = started + _SHARE_OF_TIME_TO_SEARCH * (settings.time_limit or math.inf)
+        time_to_share = settings.noisy and settings.time_limit
+        self._wind_down_at = started + _SHARE_OF_TIME_TO_SEARCH * (time_to_share or math.inf)
         # Under noise, one low value proves nothing.
         self._target = -math.inf if settings.target is None or settings.noisy else settings.target
         self._is_on_path = True
@@ -95,11 +96,7 @@ class Search:
         first = 0
         told_as_failed: Points = {}
         while True:
-            if (
-                self._settings.noisy
-                and first >= recorded
-                and time.perf_counter() > self._wind_down_at
-            ):
+            if first >= recorded and time.perf_counter() > self._wind_down_at:
                 self._wind_down_at = math.inf
                 self._searcher.wind_down()
             points = self._next_points(first, recorded)

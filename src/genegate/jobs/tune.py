@@ -1,8 +1,8 @@
 """Tuning an algorithm's settings, in three stages that share no seed.
 
-search:  `minimize`'s model chooses trials, the first at the defaults; poor ones stop early
-choice:  the best few run again, and the highest mean wins
-test:    the winner and the defaults run again; only these runs give the reported scores
+- search: `minimize`'s model chooses trials, the first at the defaults. Poor ones stop early.
+- choice: the best few run again, and the highest mean wins.
+- test: the winner and the defaults run again. Only these runs give the reported scores.
 """
 
 import time
@@ -95,10 +95,8 @@ def tune(
             as `genegate tune --help` lists them. Any other setting of `train` holds for every
             run, and is not searched.
     """
-    own = TuneSettings.checked(
-        {n: v for n, v in settings.items() if n in TuneSettings.model_fields}
-    )
     fixed = {n: v for n, v in settings.items() if n not in TuneSettings.model_fields}
+    own = TuneSettings.checked({n: v for n, v in settings.items() if n not in fixed})
     if "time_limit" in fixed:
         raise InputError("tune compares runs of the same steps, so it takes no time_limit")
     TRAIN.checked(algo, fixed, preset)  # before an environment is built
@@ -171,16 +169,14 @@ def _search(runs: Runs, space: SearchSpace, own: TuneSettings) -> tuple[list[Tri
 def _choose(
     runs: Runs, own: TuneSettings, trials: list[Trial], favourite: list[float]
 ) -> tuple[list[Trial], Trial]:
-    """The finalists' new runs, and the trial that wins."""
+    """The finalists' new runs, and the trial that wins. The model's favourite is a finalist."""
     worked = [each for each in trials if each.score is not None]
-    worked.sort(
-        key=lambda each: (
-            not np.allclose(each.point or (), favourite, atol=0),
-            -outcome_of(each, trials),
-        )
-    )
-    distinct = {str(each.point): each for each in reversed(worked)}
-    finalists = [each for each in worked if distinct[str(each.point)] is each][:_FINALISTS]
+    worked.sort(key=lambda each: -outcome_of(each, trials))
+    worked.sort(key=lambda each: not np.allclose(each.point or (), favourite, atol=0))
+    distinct: dict[str, Trial] = {}
+    for each in worked:
+        distinct.setdefault(str(each.point), each)
+    finalists = [*distinct.values()][:_FINALISTS]
     seeds = [_seed(own, "choice", index) for index in range(_RUNS_OF_A_FINALIST)]
     made = runs.made([Trial("choice", f.number, s, f.point) for f in finalists for s in seeds])
 
@@ -202,9 +198,8 @@ def _test(runs: Runs, own: TuneSettings, winner: Trial) -> list[Trial]:
 
 def _seed(own: TuneSettings, stage: Stage, index: int) -> int:
     """Far from the small seeds with which users will check the result."""
-    return int(
-        np.random.default_rng([own.seed, _STAGES.index(stage), index]).integers(2**20, 2**31)
-    )
+    rng = np.random.default_rng([own.seed, _STAGES.index(stage), index])
+    return int(rng.integers(2**20, 2**31))
 
 
 def _check_some_worked(trials: list[Trial], what: str) -> None:

@@ -187,7 +187,8 @@ def _warped(values: np.ndarray, share: float) -> np.ndarray:
     """In units of their own. Those above the lowest `share` are drawn in, as some may be vast."""
     knee = float(np.quantile(values, share, method="lower"))
     scaled = (values - knee) / (knee - values.min() or values.max() - knee or 1)
-    return np.where(scaled > 0, np.log1p(scaled.clip(0, 1e300)), scaled)
+    warped: np.ndarray = np.where(scaled > 0, np.log1p(scaled.clip(0, 1e300)), scaled)
+    return warped
 
 
 def _log_improvement(z: np.ndarray) -> np.ndarray:
@@ -196,4 +197,5 @@ def _log_improvement(z: np.ndarray) -> np.ndarray:
     tail = np.minimum(z, 5)
     ratio = math.sqrt(math.pi / 2) * erfcx(-tail / math.sqrt(2))  # of the cdf to the density
     exact = np.log1p(tail * ratio) - tail**2 / 2 - math.log(2 * math.pi) / 2
-    return np.where(z > 5, np.log(np.maximum(z, 5)), exact)
+    logs: np.ndarray = np.where(z > 5, np.log(np.maximum(z, 5)), exact)
+    return logs

@@ -37,8 +37,9 @@ _MODEL_BATCH = 4
 _WIDEST_LINE_SEARCH = 8
 # The model takes milliseconds for each call. A large budget says that calls are cheap.
 _MODEL_CALLS, _MODEL_CALLS_IF_CHEAP, _CHEAP = 400, 100, 2000
-_FIRST_MODEL_CALLS = 150
-_MOST_AXES_TO_MODEL, _MOST_AXES_TO_MODEL_IF_PLAIN, _MOST_AXES_TO_DESCEND = 100, 6, 500
+_FIRST_MODEL_CALLS, _MOST_CALLS_TO_FIND_ONE = 150, 40
+_MOST_AXES_TO_MODEL, _MOST_AXES_TO_DESCEND = 100, 500
+_MOST_AXES_IF_SMOOTH, _MOST_AXES_IF_ROUGH = 6, 20  # for the model to beat CMA-ES on a plain problem
 # In calls for each continuous variable.
 _FIRST_DESCENT, _LATER_DESCENT, _POLISH, _RANDOM_DESCENTS = 300, 100, 30, 60
 _FEWEST_FOR_AXES, _MOST_FOR_AXES = 30, 300
@@ -76,21 +77,25 @@ class Plan:
         self._local = LocalSearch(archive, self._rng, self._width)
         self._model = ModelSearch(archive, self._rng, self._batch)
         if archive.noisy:
-            yield from self._under_noise()
+            yield from self._under_noise()  # which never ends
         is_mixed = bool(domain.whole.any() or domain.choices)
         if is_mixed and self._model_calls > 0:
             calls = min(math.ceil(0.6 * archive.remaining), _FIRST_MODEL_CALLS, self._model_calls)
             yield from self._model.search(calls)
         elif not archive.evaluations:
             yield domain.start[None]
+        yield from self._find_a_call_that_works()
         is_plain = not (is_mixed or len(archive.best.constraints))
         if is_plain and is_fresh and self._can_descend(batches=4):
             yield from follow_trend(archive, self._width)
         calls = _FIRST_DESCENT * self._continuous
         yield from self._descend(calls if is_plain else min(calls, archive.remaining * 3 // 4))
         if is_plain:
+            if self._local.is_smooth:  # it may have stalled on noise that showed only further down
+                yield from self._descend(_LATER_DESCENT * self._continuous)
             yield from self._use_structure()
-        is_small = self._axes <= _MOST_AXES_TO_MODEL_IF_PLAIN or archive.remaining < 5 * self._axes
+        most_axes = _MOST_AXES_IF_SMOOTH if self._local.is_smooth else _MOST_AXES_IF_ROUGH
+        is_small = self._axes <= most_axes or archive.remaining < 5 * self._axes
         if not is_plain or (is_small and archive.budget <= _MODEL_CALLS):
             yield from self._model_and_descend()
         yield from self._evolve_and_descend()
@@ -101,6 +106,13 @@ class Plan:
         archive = self._archive
         most = _MODEL_CALLS if archive.budget < _CHEAP else _MODEL_CALLS_IF_CHEAP
         return most - archive.evaluations if self._axes <= _MOST_AXES_TO_MODEL else 0
+
+    def _find_a_call_that_works(self) -> Method[None]:
+        """At every distance from the start, as it may lie just outside what works, or far off."""
+        archive, start = self._archive, self._archive.domain.start
+        while archive.best.value == math.inf and archive.evaluations < _MOST_CALLS_TO_FIND_ONE:
+            shares = self._rng.random((self._batch, 1))
+            yield start + shares * (np.array([self._random_position() for _ in shares]) - start)
 
     def _can_descend(self, batches: int = 1) -> bool:
         archive, size = self._archive, self._continuous
@@ -163,12 +175,9 @@ class Plan:
         archive, domain = self._archive, self._archive.domain
         rival = archive.best.value if archive.best.violation == 0 else math.inf
         sigma = share * domain.sigma
-        # Far from the origin, rounding would swallow the steps of a search without bounds.
-        sigma = np.where(
-            start + 1e-6 * sigma == start,
-            np.minimum(small_sigma(start), domain.high - domain.low),
-            sigma,
-        )
+        is_swallowed = start + 1e-6 * sigma == start  # by rounding, far from the origin
+        larger = np.minimum(small_sigma(start), domain.high - domain.low)
+        sigma = np.where(is_swallowed, larger, sigma)
         run: SurrogateCMAES
 
         def build(frame: Frame, seed: int, _: int) -> CMAES:
@@ -185,7 +194,7 @@ class Plan:
         if self._model_calls > 0:
             yield from self._model.search(self._model_calls)
         start = archive.finalists[0] if archive.finalists else domain.start
-        generations = 30 + 5 * self._axes
+        generations = 60 + 15 * self._axes
         population = min(archive.remaining // generations, largest_population(10, self._axes))
         population = max(self._population, population)
 
@@ -194,9 +203,8 @@ class Plan:
             return CMAES(np.zeros(self._axes), 1.0, rng, population, True, *limits)
 
         sigma = domain.sigma * (_FIRST_RUN_SIGMA if archive.finalists else 1)
-        yield from follow(
-            archive, RescalingStrategy(domain.centred_on(start, sigma), build, self._seed(), 1)
-        )
+        strategy = RescalingStrategy(domain.centred_on(start, sigma), build, self._seed(), 1)
+        yield from follow(archive, strategy)
 
     def _seed(self) -> int:
         return int(self._rng.integers(2**63))

@@ -14,6 +14,7 @@ _SPLITS = 2
 _ADDS_UP = 1e-7  # of the changes in value
 _PATIENCE = 80  # batches without a gain
 _LEAST_GAIN = 1e-10  # of a line's range of values
+_CLEAR_GAIN = 0.01  # of their median height; any less, and a plateau is halved for ever
 
 
 def is_separable(archive: Archive, rng: np.random.Generator) -> Method[bool]:
@@ -84,6 +85,7 @@ class _Line:
                 bottoms.append((y[dip] - gain, at))
         if bottoms and batch % 4 and (min(bottoms)[0] < 0 or batch % 4 == 2):
             return float(min(bottoms)[1])
-        # Otherwise halve the interval in which the gentlest curve could beat it.
-        easiest = np.argmin((np.sqrt(y[:-1]) + np.sqrt(y[1:])) / np.diff(x))
+        # Otherwise halve the interval in which the gentlest curve would clearly beat it.
+        depths = np.sqrt(y + _CLEAR_GAIN * np.median(y[y > _LEAST_GAIN] if np.ptp(y) else y))
+        easiest = np.argmin((depths[:-1] + depths[1:]) / np.diff(x))
         return float(x[easiest] / 2 + x[easiest + 1] / 2)

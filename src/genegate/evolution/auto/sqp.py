@@ -23,7 +23,9 @@ from genegate.evolution.auto.line_search import line_search
 _EPSILON = float(np.finfo(float).eps)
 _PROBE_STEPS = (1e-7, 1e-4, 1e-2)  # in sigmas; the function must be smooth at one of them
 _SMOOTH = 0.1  # the most that a second difference may be of the first
-_NOISE = 1e-4  # the least that is assumed of a rough function, as a share of a first difference
+_NOISE = 1e-4  # of a first difference: less roughness than this cannot be told from curvature
+_SLACK = 1000  # a constraint that holds by this many times its roughness may be rough
+_LINES_TRIED = 3
 _LONGEST_DIFFERENCE = 0.03  # in sigmas
 _WORST_CONDITION = 1e15
 _BIAS = 1e-5  # the share of a gradient that curvature may add to its differences
@@ -48,20 +50,22 @@ class LocalSearch:
         self._axes = np.flatnonzero(domain.continuous)
         self._low, self._high = domain.low[self._axes], domain.high[self._axes]
         self._sigma = domain.sigma[self._axes]
-        self.is_smooth = True  # whether the function was, where the last descent began
+        # Until a descent finds otherwise. One that begins at a minimum finds no slope either.
+        self.is_smooth, self._has_moved = True, False
 
     def descend(self, here: Sample, calls: float) -> Method[None]:
         """Until it converges, is stuck, has no hope of being the best, or has made `calls`."""
         archive = self._archive
         end, rival = archive.evaluations + calls, archive.best
-        self.is_smooth = yield from self._measure_precision(here)
+        is_smooth = yield from self._measure_precision(here)
+        self.is_smooth = is_smooth or (self.is_smooth and self._has_moved)
         self._curvature = np.eye(len(self._axes))
         self._penalties = np.zeros(len(here.constraints))
         self._unit = self._expected_gain = 0.0
         self._updates = 0
         last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
         gains: deque[float] = deque([math.inf], maxlen=3)
-        while self.is_smooth and archive.evaluations < end:
+        while is_smooth and archive.evaluations < end:
             slopes = yield from self._differences(here)
             if slopes is None:
                 return
@@ -75,6 +79,7 @@ class LocalSearch:
             gains.append((self._merit(here) - self._merit(there)) * self._unit)
             moved = self._offset(here.position, there.position)
             here, last = there, (moved, multipliers, slopes)
+            self._has_moved |= gains[-1] > 0
             archive.sigma = float(np.abs(moved).max()) or archive.sigma
             behind = here.value - rival.value if rival.violation == here.violation == 0 else 0
             has_stalled = not gains[-1] > 4 * self._noise(here) or sum(gains) < _HOPELESS * behind
@@ -83,26 +88,39 @@ class LocalSearch:
 
     def _measure_precision(self, here: Sample) -> Method[bool]:
         """Find a step so long that neither noise nor rounding hides the slope, if there is one."""
-        rng, size, (below, above) = self._rng, len(self._axes), self._room(here)
-        signs, lengths = rng.choice([-1, 1], size), rng.uniform(0.5, 1, size)
+        self._measured_noise = 0.0
         for step in _PROBE_STEPS:
-            inwards = np.where(np.minimum(-below, above) > 2 * step, signs, np.sign(above + below))
-            results = yield self._at(here, np.outer([step, 2 * step], inwards * lengths))
-            if np.isinf(results.values).any():
+            outputs = yield from self._along_a_line(here, step)
+            if outputs is None:
                 return False
-            near, far = _outputs(results) - np.append(here.value, here.constraints)
+            near, far = outputs - np.append(here.value, here.constraints)
             slopes, bends = np.abs(near), np.abs(far - 2 * near)
             # A constraint may be flat here. So may the value, while there is a violation to mend.
             has_slope = slopes[0] or (here.violation and slopes.any())
-            is_smooth = (bends <= _SMOOTH * slopes) | (
-                np.append(0, here.constraints) < -1e3 * bends
-            )
-            if has_slope and is_smooth.all():
+            is_slack = np.append(0, here.constraints) < -_SLACK * bends
+            is_smooth = has_slope and ((bends <= _SMOOTH * slopes) | is_slack).all()
+            is_shortest = step == _PROBE_STEPS[0]
+            # Over the shortest step, curvature bends a line far less than this.
+            if not is_smooth or (is_shortest and bends[0] > _NOISE * slopes[0]):
+                self._measured_noise = bends[0]
+            if is_smooth:
                 self._first_difference = step
-                # Where shorter steps were too rough, their roughness is noise.
-                self._measured_noise = 0.0 if step == _PROBE_STEPS[0] else _NOISE * slopes[0]
+                if not is_shortest:  # rounding may have hidden the shorter steps altogether
+                    self._measured_noise = max(self._measured_noise, _NOISE * slopes[0])
                 return True
         return False
+
+    def _along_a_line(self, here: Sample, step: float) -> Method[np.ndarray | None]:
+        """The outputs one step and two steps away, in a random direction in which calls work."""
+        rng, size, (below, above) = self._rng, len(self._axes), self._room(here)
+        for _ in range(_LINES_TRIED):
+            has_room = np.minimum(-below, above) > 2 * step
+            signs = np.where(has_room, rng.choice([-1, 1], size), np.sign(above + below))
+            offsets = np.outer([step, 2 * step], signs * rng.uniform(0.5, 1, size))
+            results = yield self._at(here, offsets)
+            if np.isfinite(results.values).all():
+                return _outputs(results)
+        return None
 
     def _noise(self, here: Sample) -> float:
         return max(2 * _EPSILON * abs(here.value), self._measured_noise)
@@ -140,7 +158,8 @@ class LocalSearch:
             if len(here.constraints):  # whose own precision is unknown
                 steps = np.maximum(steps, self._first_difference / 10)
         resolution = 100 * _EPSILON * np.abs(here.position[self._axes] / self._sigma).max()
-        return np.maximum(np.minimum(steps, _LONGEST_DIFFERENCE), resolution)
+        steps = np.maximum(np.minimum(steps, _LONGEST_DIFFERENCE), resolution)
+        return steps
 
     def _learn(self, moved: np.ndarray, change: np.ndarray) -> None:
         """BFGS: self-scaled (Oren and Luenberger, 1974), and damped (Powell, 1978)."""
