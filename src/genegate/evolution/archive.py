@@ -77,6 +77,9 @@ class Archive:
         if constraints.shape[1] or len(self._units):
             results = self._with_constraints(positions, values, constraints, worked)
             at = results.order()[0]
+        elif worked.all():  # the usual, quickly
+            results = Results(positions, values, constraints, np.zeros(len(values)))
+            at = values.argmin()
         else:
             violations = np.where(worked, 0, np.inf)
             results = Results(positions, np.where(worked, values, np.inf), constraints, violations)

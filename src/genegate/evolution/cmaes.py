@@ -43,7 +43,7 @@ _LEAST_BOLD_POPULATION = 4  # with one parent, pycma refuses their learning rate
 
 def _pycma() -> Any:
     """Import pycma without its optional matplotlib and SciPy, which would take a second."""
-    hidden = [name for name in ("matplotlib", "scipy") if name not in sys.modules]
+    hidden = [name for name in ("matplotlib", "scipy", "scipy.stats") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         with warnings.catch_warnings(action="ignore"):

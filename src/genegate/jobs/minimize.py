@@ -125,7 +125,7 @@ def minimize(
         if progress is True:
             name = getattr(settings.get("strategy_class"), "__name__", algo)
             title = f"{name} on {function_name(f)}, seed {checked.seed}"
-            status = SearchStatus(checked.budget, checked.time_limit)
+            status = SearchStatus(checked.budget, checked.time_limit, checked.noisy)
             listen = stack.enter_context(progress_view(title, status))
         search = Search(searcher, domain, evaluator, folder, checked, started, listen)
         search.run()

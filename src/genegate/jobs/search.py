@@ -34,6 +34,7 @@ from genegate.workers.pool import shares
 
 _SECONDS_BETWEEN_RECORDS = 0.5  # within one generation of slow calls
 _SHARE_OF_TIME_TO_SEARCH = 0.85  # with noise; the rest is for measuring the result
+_NOT_MADE = Outcome(math.nan, 0.0)
 
 Points = dict[int, np.ndarray]  # by the number of their evaluation
 
@@ -83,7 +84,8 @@ class Search:
         return self._counted + len(self._earlier_failures)
 
     def reached_target(self) -> bool:
-        return self._best_value <= self._target
+        violation, value, _ = self._best_standing
+        return value <= self._target and not violation
 
     @property
     def _best_value(self) -> float:
@@ -194,17 +196,19 @@ class Search:
         self, outcomes: dict[int, Outcome], first: int, end: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The values and the constraints of evaluations `first` to `end`; NaN where it has none."""
-        values = np.full(end - first, np.nan)
-        constraints = np.full((end - first, self._constraint_count or 0), np.nan)
-        for number, outcome in outcomes.items():
-            values[number - first] = outcome.value
-            if outcome.constraints:
-                constraints[number - first] = outcome.constraints
+        made = [outcomes.get(number, _NOT_MADE) for number in range(first, end)]
+        values = np.array([each.value for each in made])
+        constraints = np.empty((len(made), self._constraint_count or 0))
+        if self._constraint_count:
+            constraints[:] = [
+                each.constraints or (math.nan,) * self._constraint_count for each in made
+            ]
         return values, constraints
 
     def _calls(self, points: Points) -> Iterator[Call]:
         settings = self._settings
-        numbers = [number for number in points if number < self._searcher.archive.budget]
+        budget = self._searcher.archive.budget
+        numbers = [number for number in points if number < budget]
         if settings.vectorized and numbers:
             groups = [numbers[part] for part in shares(len(numbers), settings.workers or 1)]
             calls = (Call(g, np.array([points[number] for number in g])) for g in groups)

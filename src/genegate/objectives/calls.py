@@ -163,8 +163,9 @@ class Caller:
         started = time.perf_counter()
         try:
             result = self._objective(argument)
-            is_plain = rows is None and isinstance(result, float)
-            values = [result] if is_plain else _numbers(result, rows or 1)
+            if rows is None and isinstance(result, float) and not self._constraints:
+                return [_outcome(result, (), time.perf_counter() - started)]  # the usual, quickly
+            values = _numbers(result, rows or 1)
             limits = self._limits(call) if self._constraints else [()] * len(values)
         except RunError as failure:
             return failed(failure, time.perf_counter() - started, rows)

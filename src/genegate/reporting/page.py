@@ -117,7 +117,7 @@ def _run_section(entry: Entry, run: RunRecord) -> Section:
     title += "; it samples its actions" * result.get("sampled", False)
     if "returns" in result:
         sentence = f"Scoring episodes: {_brief('; '.join(map(number, result['returns'])))}"
-    elif "x" in result:
+    elif "x" in result and "failure" not in result:
         sentence = f"At {_brief(result['x'])}"
     else:
         sentence = result.get("failure", "It is still going, or was stopped.")

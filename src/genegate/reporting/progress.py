@@ -104,10 +104,14 @@ class TrainingStatus(Status):
 class SearchStatus(Status):
     unit = "evaluations"
 
+    def __init__(self, total: int, time_limit: float | None, noisy: bool) -> None:
+        super().__init__(total, time_limit)
+        self._label = "lowest draw" if noisy else "best"
+
     def learning(self, record: Any) -> list[str]:
         best = "-" if record["best"] is None else f"{record['best']:.8g}"
         failed = [f"{record['failures']:,} failed"] if record["failures"] else []
-        return [f"best {best}", f"generation {record['generation']:,}", *failed]
+        return [f"{self._label} {best}", f"generation {record['generation']:,}", *failed]
 
 
 class ComparisonStatus(Status):
