@@ -4,6 +4,7 @@ import statistics
 import time
 import timeit
 import tracemalloc
+from functools import partial
 
 import cma
 import numpy as np
@@ -43,7 +44,8 @@ def overhead(dimensions, same, budget=2000):
         options = {"seed": 1, "verbose": -9, "maxfevals": budget} | (BOLD_OPTIONS if same else {})
         cma.CMAEvolutionStrategy(start, SIGMA, options).optimize(f)
 
-    return _ratio(lambda: genegate.minimize(f, start, sigma=SIGMA, budget=budget), theirs, 11)
+    ours = partial(genegate.minimize, f, start, "cma-es", sigma=SIGMA, budget=budget)
+    return _ratio(ours, theirs, 11)
 
 
 def parallel():
@@ -54,7 +56,7 @@ def parallel():
         return x @ x
 
     def search(workers):
-        return lambda: genegate.minimize(slow, np.ones(10), budget=300, workers=workers)
+        return lambda: genegate.minimize(slow, np.ones(10), "cma-es", budget=300, workers=workers)
 
     return _ratio(search(2), search(1), 1)
 
