@@ -84,6 +84,12 @@ def test_a_users_files_reach_the_nodes_and_failures_count_once(cluster):
     assert len(Path("calls").read_text()) == found.nfev == 40
 
 
+def test_tuning_runs_on_the_cluster(cluster):
+    small = {"steps": 40, "population": 4, "trials": 2, "seeds": 4, "workers": 1}
+    tuned = genegate.tune("tiny_envs:Reach", "ars", ray=cluster.address, **small)
+    assert {run["state"] for run in tuned.runs} == {"finished"}
+
+
 def test_a_task_sees_no_gpu_that_it_did_not_reserve(cluster):
     def visible(x):
         return float((os.getenv("CUDA_VISIBLE_DEVICES"), os.getenv("JAX_PLATFORMS")) != ("", "cpu"))

@@ -15,7 +15,6 @@ from genegate.algorithms.registry import TRAIN
 from genegate.jobs.trials import median_bars
 from genegate.runs.tuning_folder import Trial
 
-
 REACH = "tiny_envs:Reach"
 FIXED = {"eval_episodes": 1, "population": 4, "normalize_observations": False}
 SMALL = {"steps": 160, "workers": 1, "seeds": 4} | FIXED

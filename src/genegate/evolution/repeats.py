@@ -37,7 +37,7 @@ def _chosen(archive: Archive) -> Method[np.ndarray]:
     finalists = archive.finalists or [archive.best.position]
     repeats = (archive.budget - archive.evaluations) // (3 * len(finalists))
     repeats = min(repeats, _MOST_VALUES_IN_A_BATCH // len(finalists[0]))
-    if len(finalists) == 1 or not repeats:
+    if len(finalists) == 1 or repeats < 1:
         # Without a trial, a strategy's centre might lie where the constraints do not hold.
         return finalists[-1 if len(archive.best.constraints) else 0]
     results = yield np.repeat(finalists, repeats, axis=0)

@@ -48,9 +48,8 @@ class Searcher:
     def wind_down(self) -> None:
         """Cut the budget to what a noisy search needs to measure its result."""
         archive = self.archive
-        archive.budget = min(
-            archive.budget, archive.evaluations + max(reserve_of(archive.evaluations), 2)
-        )
+        repeats = max(reserve_of(archive.evaluations), 2)
+        archive.budget = min(archive.budget, archive.evaluations + repeats)
         archive.reserved = archive.budget - archive.evaluations
 
     @property

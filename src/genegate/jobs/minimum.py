@@ -82,7 +82,8 @@ def _measured(search: Search) -> tuple[Best, tuple[float, float] | None, int] | 
     if not latest:
         return None
     point = latest[0].point
-    outcomes = [each.outcome for each in takewhile(lambda each: each.point == point, latest)]
+    there = takewhile(lambda each: _is_same(each.point, point), latest)
+    outcomes = [each.outcome for each in there]
     # About the first, so that an exact number stays exact: a constraint at 0 must still hold.
     table = np.array([(each.value, *each.constraints) for each in outcomes])
     mean, *constraints = (table[0] + (table - table[0]).mean(axis=0)).tolist()
@@ -94,6 +95,11 @@ def _measured(search: Search) -> tuple[Best, tuple[float, float] | None, int] | 
         half = float(stdtrit(count - 1, (1 + _CONFIDENCE) / 2)) * spread
         interval = mean - half, mean + half
     return Best(np.array(point), Outcome(mean, 0, None, tuple(constraints))), interval, count
+
+
+def _is_same(first: list[float], second: list[float]) -> bool:
+    """But for rounding: after a resume, a `Log` parameter has been through its logarithm."""
+    return first == second or np.allclose(first, second, rtol=1e-13, atol=0)
 
 
 def stored_result(found: Minimum, noisy: bool) -> dict[str, Any]:

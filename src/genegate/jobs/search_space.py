@@ -15,6 +15,7 @@ from genegate.learning.algorithm import Algorithm
 _NOT_SEARCHED = {"steps", "seed", "workers", "device", "eval_episodes", "name", "task"}
 _NOT_SEARCHED |= {"target", "time_limit", "patience"}
 _DIGITS = 4
+_SIGMA = 0.25  # the default; given, it keeps a wide range from being probed for its scale
 
 
 class SearchSpace:
@@ -44,7 +45,7 @@ class SearchSpace:
         self.defaults = {name: getattr(defaults, name) for name in given}
         starts = {name: self._nearest(name, value) for name, value in self.defaults.items()}
         start = {name: value[0] for name, value in starts.items() if value}
-        self.domain = NamedDomain(self.parameters, None, start)
+        self.domain = NamedDomain(self.parameters, _SIGMA, start)
 
     def settings(self, point: list[float]) -> dict[str, Any]:
         """Rounded, as nobody wants to read, or type, 17 digits of a learning rate."""

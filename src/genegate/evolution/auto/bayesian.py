@@ -18,6 +18,8 @@ _FURTHEST = 25  # in the model's units, of four sigmas; a point beyond says noth
 
 
 class ModelSearch:
+    """One Gaussian process models the value, and another all the constraints."""
+
     def __init__(self, archive: Archive, rng: np.random.Generator, batch: int) -> None:
         self._archive, self._rng, self._batch = archive, rng, batch
         domain = self._domain = archive.domain
@@ -31,7 +33,7 @@ class ModelSearch:
         self._constraints = GaussianProcess(self._variables, archive.noisy)
 
     def search(self, calls: int) -> Method[None]:
-        """It ends early if it finds no point that is not known already."""
+        """A design if too few points are known, then batches. It ends early if none is new."""
         archive = self._archive
         end = archive.evaluations + calls
         size = min(max(2 * self._count + 2, 6), max(2, min(calls, archive.remaining) // 3))

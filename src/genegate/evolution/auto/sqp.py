@@ -158,8 +158,8 @@ class LocalSearch:
             if len(here.constraints):  # whose own precision is unknown
                 steps = np.maximum(steps, self._first_difference / 10)
         resolution = 100 * _EPSILON * np.abs(here.position[self._axes] / self._sigma).max()
-        steps = np.maximum(np.minimum(steps, _LONGEST_DIFFERENCE), resolution)
-        return steps
+        bounded: np.ndarray = np.maximum(np.minimum(steps, _LONGEST_DIFFERENCE), resolution)
+        return bounded
 
     def _learn(self, moved: np.ndarray, change: np.ndarray) -> None:
         """BFGS: self-scaled (Oren and Luenberger, 1974), and damped (Powell, 1978)."""
