@@ -3,7 +3,7 @@
     python benchmarks/dear_calls.py [METHOD...]
 
 A search scores how far its answer's true value is above the best known, or infinity if that answer
-is not feasible. `auto` was tuned on seeds from 100.
+is not feasible. `auto` was tuned on seeds from 100. Nevergrad 1.0.12 needs NumPy below 2.4.
 """
 
 import math

@@ -22,7 +22,9 @@ def errors(noise, seed):
         draws.append((branin(x, y)[0] + error, error))
         return draws[-1][0]
 
-    found = genegate.minimize(f, {"x": (-5, 10), "y": (0, 15)}, noisy=True, budget=BUDGET, seed=seed)
+    found = genegate.minimize(
+        f, {"x": (-5, 10), "y": (0, 15)}, noisy=True, budget=BUDGET, seed=seed
+    )
     truth, (low, high) = branin(**found.x)[0], found.interval
     return found.fun - truth, min(draws)[1], low <= truth <= high
 

@@ -10,13 +10,14 @@ PAGE = Path(__file__).with_suffix(".md")
 SECTIONS = {
     "Policies": "train resume Run Event load Policy evaluate Evaluation export",
     "Functions": "minimize Minimum Log Int Choice strategy Strategy",
-    "Experiments": "compare Comparison report reproduce",
+    "Experiments": "compare Comparison tune Tuned report reproduce",
     "Errors": "Error InputError RunError",
 }
 METHODS = {
     "Policy": ["act", "act_batch", "reset"],
     "Strategy": ["ask", "tell"],
     "Comparison": ["as_dict"],
+    "Tuned": ["as_dict"],
 }
 INTRODUCTION = """# Python API
 
