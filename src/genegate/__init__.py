@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from genegate.jobs.evaluate import evaluate, load
     from genegate.jobs.execution import Run
     from genegate.jobs.export import export
-    from genegate.jobs.minimize import Minimum, minimize, strategy
+    from genegate.jobs.minimize import minimize, strategy
+    from genegate.jobs.minimum import Minimum
     from genegate.jobs.report import report
     from genegate.jobs.resume import resume
     from genegate.jobs.train import train
+    from genegate.jobs.tune import Tuned, tune
     from genegate.policy.policy import Policy
     from genegate.studies.reproduce import reproduce
     from genegate.training.callbacks import Event
@@ -36,6 +38,7 @@ __all__ = [
     "Run",
     "RunError",
     "Strategy",
+    "Tuned",
     "compare",
     "evaluate",
     "export",
@@ -46,6 +49,7 @@ __all__ = [
     "resume",
     "strategy",
     "train",
+    "tune",
 ]
 
 # Imported on first use, so that `genegate --help` and worker processes start quickly.
@@ -55,11 +59,13 @@ _NAMES_IN = {
     "jobs.compare": ("Comparison", "compare"),
     "jobs.report": ("report",),
     "jobs.evaluate": ("evaluate", "load"),
-    "jobs.minimize": ("Minimum", "minimize", "strategy"),
+    "jobs.minimize": ("minimize", "strategy"),
+    "jobs.minimum": ("Minimum",),
     "jobs.execution": ("Run",),
     "jobs.export": ("export",),
     "jobs.resume": ("resume",),
     "jobs.train": ("train",),
+    "jobs.tune": ("Tuned", "tune"),
     "policy.policy": ("Policy",),
     "collect.episodes": ("Evaluation",),
     "studies.reproduce": ("reproduce",),

@@ -18,13 +18,14 @@ from genegate.algorithms.whitening import whitening_matrix
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
 from genegate.errors import InputError
+from genegate.evolution.ranges import Log
 from genegate.lazy import jax, jnp
 from genegate.networks.images import dense_width
 from genegate.networks.layers import Array
 from genegate.networks.network import POLICY_HELP, NetworkKind
 from genegate.networks.normaliser import CLIP
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Fraction, Positive
+from genegate.settings.base import Fraction, Positive, ranges
 from genegate.settings.presets import PLAIN_LEARNER
 from genegate.streams import Stream, stream
 
@@ -35,6 +36,7 @@ _MEMORY_AFTER_AN_IMAGE = 128  # units, which read the dense layer that follows t
 
 
 class ActorCriticSettings(GradientSettings):
+    SEARCH_SPACE = ranges(gae_lambda=(0.8, 1), horizon=Log(8, 128))
     policy: NetworkKind = Field(default="mlp", description=POLICY_HELP)
     gae_lambda: Fraction = Field(default=0.95, description="lambda of the advantage estimate")
     entropy_weight: float = Field(default=0.0, ge=0, description="weight of the entropy bonus")

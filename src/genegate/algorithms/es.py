@@ -10,6 +10,7 @@ from pydantic import Field
 from genegate.collect.collector import Collector
 from genegate.collect.episodes import LONGEST_EPISODE
 from genegate.envs.probing import EnvFacts
+from genegate.evolution.ranges import Log
 from genegate.evolution.strategies import Problem, StrategySettings
 from genegate.learning.algorithm import Algorithm
 from genegate.learning.best import BestPolicy
@@ -19,7 +20,7 @@ from genegate.networks.layers import Recurrent
 from genegate.networks.network import POLICY_HELP, NetworkKind
 from genegate.networks.normaliser import Moments
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.base import Count, Positive
+from genegate.settings.base import Count, Positive, ranges
 from genegate.settings.jobs import TrainSettings
 from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
@@ -32,6 +33,7 @@ _SHORTEST_CUT = 1000
 
 
 class PolicySearchSettings(TrainSettings):
+    SEARCH_SPACE = ranges(sigma=Log(0.01, 1))
     policy: NetworkKind = Field(default="linear", description=POLICY_HELP)
     sigma: Positive = Field(default=0.05, description="the first standard deviation of weights")
     episodes: Count = Field(default=1, le=1000, description="episodes that score each candidate")

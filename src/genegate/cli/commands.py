@@ -11,6 +11,7 @@ from genegate.cli.options import (
     compare_arguments,
     minimize_arguments,
     train_arguments,
+    tune_arguments,
     with_env_kwargs,
 )
 from genegate.envs.arguments import parse_env_args
@@ -105,8 +106,15 @@ def minimize(**options: Any) -> Result:
     found = genegate.minimize(**minimize_arguments(options), progress=True)
     x = found.x if isinstance(found.x, dict) else found.x.tolist()
     where = "".join(f"\n  {n} = {v}" for n, v in x.items()) if isinstance(x, dict) else f" {x}"
-    summary = f"The search {found.message}.\nLowest of {found.nfev:,} values: {found.fun}, at"
-    return Result(vars(found) | {"x": x}, summary + where)
+    if not found.feasible:
+        value = f"Nearest to feasible: {found.fun}, with constraints of {list(found.constraints)}"
+    elif found.interval:
+        low, high = found.interval
+        value = f"Mean of new calls: {found.fun:.6g} (95% interval {low:.6g} to {high:.6g})"
+    else:
+        value = f"Lowest of {found.nfev:,} values: {found.fun}"
+    text = f"The search {found.message}.\n{value}, at{where}"
+    return Result(vars(found) | {"x": x}, text, failed=not found.feasible)
 
 
 def compare(**options: Any) -> Result:
@@ -116,6 +124,16 @@ def compare(**options: Any) -> Result:
     page = result.path / "report.html"
     fields = {"out": str(result.path), "report": str(page), **result.as_dict()}
     return Result(fields, f"{result}\n\nWrote {page}", failed=bool(result.failures))
+
+
+def tune(**options: Any) -> Result:
+    with _repeatable():
+        tuned = genegate.tune(**tune_arguments(options), progress=True)
+    assert tuned.path is not None
+    page, config = tuned.path / "report.html", tuned.path / CONFIG_FILE
+    fields = {"out": str(tuned.path), "report": str(page), "config": str(config), **tuned.as_dict()}
+    command = f"genegate train --config {shell_word(str(config))}"
+    return Result(fields, f"{tuned}\n\nWrote {page}\nTo train with them: {command}")
 
 
 def reproduce(study: str, **options: Any) -> Result:

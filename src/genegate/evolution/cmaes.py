@@ -43,7 +43,7 @@ _LEAST_BOLD_POPULATION = 4  # with one parent, pycma refuses their learning rate
 
 def _pycma() -> Any:
     """Import pycma without its optional matplotlib and SciPy, which would take a second."""
-    hidden = [name for name in ("matplotlib", "scipy") if name not in sys.modules]
+    hidden = [name for name in ("matplotlib", "scipy", "scipy.stats") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -52,6 +52,10 @@ def _pycma() -> Any:
         for name in hidden:
             del sys.modules[name]
     return cma
+
+
+def largest_population(first: int, dimensions: int) -> int:
+    return max(first, min(first * _LARGEST_GROWTH, _MOST_VALUES_IN_A_GENERATION // dimensions))
 
 
 class CMAES(CheckedStrategy):
@@ -71,10 +75,7 @@ class CMAES(CheckedStrategy):
         self.restarts = 0
         self._start, self._first_sigma = centre, sigma
         self._noisy = noisy
-        self._largest_population = max(
-            population,
-            min(population * _LARGEST_GROWTH, _MOST_VALUES_IN_A_GENERATION // len(centre)),
-        )
+        self._largest_population = largest_population(population, len(centre))
         # pycma does not support one dimension, so there it gets a second that nothing reads.
         self._padding = int(len(centre) == 1)
         self._options = _OPTIONS | {
@@ -109,13 +110,16 @@ class CMAES(CheckedStrategy):
     def _padded(self, vector: np.ndarray) -> np.ndarray:
         return vector.repeat(1 + self._padding)
 
+    def _is_bold(self) -> bool:
+        return not self.restarts
+
     def _begin_run(self, centre: np.ndarray) -> None:
         options = self._options | {"popsize": self.population}
         if self._noisy or self.population < _LEAST_BOLD_POPULATION:
             # pycma's other rule, its choice in many dimensions, takes up two candidates and
             # trusts their scores alone.
             options["AdaptSigma"] = _pycma().sigma_adaptation.CMAAdaptSigmaCSA
-        elif not self.restarts:
+        elif self._is_bold():
             options |= BOLD_OPTIONS
         with warnings.catch_warnings(action="ignore"):
             self._run = _pycma().CMAEvolutionStrategy(
