@@ -292,7 +292,7 @@ def minimize():
     )
     ratios = [
         (
-            f"`minimize` / pycma's own loop {options}, n = {n}",
+            f"`cma-es` / pycma's own loop {options}, n = {n}",
             run("our_searches.overhead", dimensions=n, same=options != "at its defaults"),
         )
         for options in ("with the same options", "at its defaults")
