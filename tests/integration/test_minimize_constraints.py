@@ -140,6 +140,14 @@ def test_args_reach_the_function_and_the_constraints_and_belong_to_the_folder(f,
     assert minimize(f, x0, args=(5, 2), constraints=[f, *same], budget=1).constraints[0] > 2
 
 
+def test_args_pass_over_a_keyword_that_is_already_bound():
+    def cost(x, weight=1, data=0):
+        return weight * (x - data) ** 2 + weight
+
+    found = minimize(partial(cost, weight=2), {"x": (-9, 9)}, args=(5,), budget=30)
+    assert (found.x["x"], found.fun) == pytest.approx((5, 2), abs=0.01)
+
+
 def test_constraints_noise_and_a_start_on_the_command_line(cli):
     words = ["minimize", "objectives:plank", "--constraint", "objectives:plank_is_thick"]
     words += [f"--param={p}" for p in ("material=steel,oak", "width=64,256", "depth=0:3")]

@@ -109,6 +109,7 @@ def test_a_failed_trial_is_reported_and_all_failing_is_an_error():
         ({"sigma": 0.1}, "both a value and a range"),
         ({"gamma": 0.9}, "not of ars"),
         ({"time_limit": 5}, "takes no time_limit"),
+        ({"target": 5}, "takes no target"),
         ({"out": "."}, "already holds a config.toml"),
     ],
 )

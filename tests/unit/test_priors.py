@@ -51,6 +51,8 @@ def finds_in(rewards, endings=(), box_actions=False):
         (ONCE - 1, [], 1),
         (-(np.arange(STEPS) % 2), [5], 0),  # half the moves have a price
         (np.ones(STEPS), [], STEPS),
+        (1 - 1e4 * ONCE, [], STEPS - 1),  # one crash hides no other reward
+        (0 - ONCE, [7], 1),  # a fall, to be avoided
         (-np.arange(STEPS), [], STEPS // 10),
     ],
 )
@@ -61,6 +63,13 @@ def test_what_counts_as_a_find(rewards, endings, count, unit):
 def test_sparing_effort_is_no_find_but_a_cost_of_the_state_is():
     assert finds_in(-EFFORT, box_actions=True) == 0
     assert finds_in(-EFFORT - 0.2 * RNG.random(STEPS), box_actions=True) >= 32
+
+
+@pytest.mark.parametrize("price", [0, 0.1])
+def test_rare_rewards_do_not_pass_for_the_price_of_an_action(price):
+    penalties = np.arange(STEPS) % 50 == 1
+    assert finds_in(-price * EFFORT - penalties, box_actions=True) == 0
+    assert finds_in(-price * EFFORT + ONCE, box_actions=True) == 1
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ _MOST_VALUES_DRAWN = 2**28
 
 
 class OffPolicySettings(CompiledSettings):
-    SEARCH_SPACE = ranges(target_rate=Log(0.003, 0.2), n_steps=(1, 5))
+    SEARCH_SPACE = ranges(target_rate=Log(0.003, 0.2))
     updates_per_step: Positive = Field(
         default=0.25,
         le=64,
@@ -303,8 +303,8 @@ class OffPolicyLearner(CompiledLearner, ReplayLearner):
         if gates is not None and (priors := self.priors) and self.EVERY_GATE_LEARNS:
             heeded = np.array([1] + [not priors.blind] * (len(gates) - 1), np.float32)
             explorers = Explorers(priors.weights, priors.signs(gates), heeded)
-            n_steps = 1  # the later steps of a longer return would be another gate's
-        n_steps = settings.n_steps or n_steps
+        # Among explorers, the later steps of a longer return would be another gate's.
+        n_steps = 1 if explorers else settings.n_steps or n_steps
         samples = self._replay.sample(self.rng, shape, n_steps, settings.gamma, recency, normalise)
         scale = _RETURN_RANGE / (np.ptp(self._return_range) or _RETURN_RANGE)
         samples = samples._replace(rewards=(samples.rewards * scale).astype(np.float32))

@@ -97,8 +97,8 @@ def tune(
     """
     fixed = {n: v for n, v in settings.items() if n not in TuneSettings.model_fields}
     own = TuneSettings.checked({n: v for n, v in settings.items() if n not in fixed})
-    if "time_limit" in fixed:
-        raise InputError("tune compares runs of the same steps, so it takes no time_limit")
+    for name in sorted({"time_limit", "target"} & fixed.keys()):
+        raise InputError(f"tune compares runs of the same steps, so it takes no {name}")
     TRAIN.checked(algo, fixed, preset)  # before an environment is built
     source = env_source(env, with_wrappers(env_kwargs, wrappers))
     given = fixed | {"steps": own.steps}

@@ -6,6 +6,7 @@ import reprlib
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,11 +117,12 @@ class _Bound:
 
     def _by_name(self, searched: dict[str, Any]) -> dict[str, Any]:
         """`args` go to the parameters that are not searched, whether those come first or last."""
+        bound = self._function.keywords if isinstance(self._function, partial) else {}
         with suppress(ValueError):  # a function written in C may have no signature
             free = [
                 name
                 for name, each in inspect.signature(self._function).parameters.items()
-                if name not in searched
+                if name not in searched | bound
                 and each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
             ]
             if len(free) >= len(self._args):
