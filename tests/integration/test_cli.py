@@ -64,7 +64,7 @@ def test_the_preset_has_the_papers_settings_and_flags_beat_it(cli):
         ("train Hopper-v5 --env-arg healthy_rewad=1", "did you mean 'healthy_reward'"),
         ("train tiny_envs:Ecko", "did you mean 'Echo'"),
         ("trian CartPole-v1", "did you mean 'train'"),
-        ("train CartPole-v1 --algo ppo --mutation 0.1", "of g2ppo, g2ac, g2sac, g2dqn, not of ppo"),
+        ("train CartPole-v1 --algo ppo --mutation 0.1", "of g2ppo, g2ac, not of ppo"),
         ("train CartPole-v1 --steps 0", "steps cannot be '0'"),
         ("train CartPole-v1 --steps 2.5", "steps cannot be '2.5'"),
         ("train CartPole-v1 --steps 1e999999999", "steps cannot be"),

@@ -55,7 +55,7 @@ def test_each_actor_acts_under_its_own_gate_and_time_limits_bootstrap_from_the_l
     with Collector(source, spec, facts, 1) as collector:
         collector.start_actors(6, 0, shared.forward_pass)
         rollout = collector.collect(parameters, 7, Exploration())
-    seen, next_features = shared.inputs(rollout)
+    seen, next_features = shared.transitions(rollout, parameters)[:2]
     frames = np.asarray(seen.frames)
     assert frames.dtype == np.uint8
     expected = Forward(spec, parameters, 6)(frames[2])

@@ -88,6 +88,15 @@ def test_a_training_study_says_its_cost_and_writes_its_scores(cli, study, algos,
     assert float(row["score"]) == pytest.approx(genegate.evaluate(run).mean, abs=0.01)
 
 
+def test_the_exploration_study_sets_gates_beside_none(cli):
+    size = ["--envs", "FrozenLake8x8-firm", "--steps", 100, "--seeds", 1, "--workers", 1]
+    status, out, _ = cli("reproduce", "exploration", *size, "--out", "out")
+    assert (status, "too few seeds" in out) == (0, True)
+    configs = [path.read_text() for path in sorted(Path("out").rglob("config.toml"))]
+    assert ['algo = "g2dqn"' in text for text in configs] == [True, False]
+    assert all("output_search = false" in text for text in configs)
+
+
 def test_a_gains_interval_is_welchs_and_decides_the_claim():
     first, second = [10, 12, 17], [1, 2, 2.5, 4]
     gain = Gain.of(first, second)
@@ -100,7 +109,11 @@ def test_a_gains_interval_is_welchs_and_decides_the_claim():
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [("mujoko", "did you mean 'mujoco'"), ("toy --steps 5", "has no setting steps")],
+    [
+        ("mujoko", "did you mean 'mujoco'"),
+        ("exploration --envs DeepSea --out out", "DeepSea-20"),
+        ("toy --steps 5", "has no setting steps"),
+    ],
 )
 def test_bad_input_is_refused(cli, words, message):
     status, _, err = cli("reproduce", *words.split())

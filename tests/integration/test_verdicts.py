@@ -101,7 +101,7 @@ def test_a_comparison_with_a_broken_task_has_no_winner():
 def test_a_study_judges_no_claim_on_the_runs_that_survived(monkeypatch):
     write_runs("t", PPO8=[1, 1.1, 1.2], G2PPO=[FAILED, FAILED, FAILED], Random=[0, 0.1, FAILED])
     tasks = tasks_of(runs_under(Path("runs")))
-    monkeypatch.setattr("genegate.studies.trials.trained", lambda *_: tasks)
+    monkeypatch.setattr("genegate.studies.trials.trained", lambda *_, **__: tasks)
     page = (genegate.reproduce("ablations", "out").path / "report.html").read_text()
     assert page.count("not judged: runs failed") == 2
     assert "0.05 (0 to 0.1), 1 failed" in page

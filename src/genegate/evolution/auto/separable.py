@@ -35,11 +35,12 @@ def is_separable(archive: Archive, rng: np.random.Generator) -> Method[bool]:
 
 def search_each_axis(archive: Archive, calls: int) -> Method[None]:
     base, domain = archive.best, archive.domain
-    axes, (low, high) = np.flatnonzero(domain.continuous), domain.box(base.position)
+    low, high = domain.box(base.position)
+    axes = np.flatnonzero(domain.continuous & (low < high))  # far out, rounding closes the box
     lines = [_Line(base, axis, low[axis], high[axis]) for axis in axes.tolist()]
     end, batches, gained_at = archive.evaluations + calls, 0, 0
     combined = base.position
-    while archive.evaluations < end and batches - gained_at < _PATIENCE:
+    while lines and archive.evaluations < end and batches - gained_at < _PATIENCE:
         batches += 1
         positions = np.tile(base.position, (len(axes), 1))
         positions[np.arange(len(axes)), axes] = [line.next(batches) for line in lines]
