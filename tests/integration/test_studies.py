@@ -95,6 +95,7 @@ def test_the_exploration_study_sets_gates_beside_none(cli):
     configs = [path.read_text() for path in sorted(Path("out").rglob("config.toml"))]
     assert ['algo = "g2dqn"' in text for text in configs] == [True, False]
     assert all("output_search = false" in text for text in configs)
+    assert "did you mean 'DeepSea-20'" in cli("reproduce", "exploration", "--envs", "DeepSea")[2]
 
 
 def test_a_gains_interval_is_welchs_and_decides_the_claim():
@@ -111,7 +112,6 @@ def test_a_gains_interval_is_welchs_and_decides_the_claim():
     ("words", "message"),
     [
         ("mujoko", "did you mean 'mujoco'"),
-        ("exploration --envs DeepSea --out out", "DeepSea-20"),
         ("toy --steps 5", "has no setting steps"),
     ],
 )
