@@ -7,6 +7,7 @@ import pytest
 from tiny_envs import Aim, Harvest
 
 import genegate
+from genegate.learning.best import BestPolicy
 from genegate.runs.records import runs_under
 from genegate.settings.jobs import SCORING_SEED
 from genegate.streams import scoring_seeds
@@ -66,6 +67,19 @@ def test_one_lucky_window_of_training_does_not_displace_the_evolved_policy():
     run = genegate.train(Windfall, "g2ac", progress=records.append, **settings)
     assert paid
     assert run.score == records[-1]["evolved_score"] == 60
+
+
+def test_a_held_policy_is_judged_on_new_episodes_at_each_turn(monkeypatch):
+    challenge, held_on = BestPolicy.challenge, set()
+
+    def watched(best, candidate, source, seeds, play):
+        if best.source == "evolution":
+            held_on.add(tuple(seeds))
+        return challenge(best, candidate, source, seeds, play)
+
+    monkeypatch.setattr(BestPolicy, "challenge", watched)
+    genegate.train(Harvest, "g2ac", **SHORT_SIGHTED)
+    assert len(held_on) > 1
 
 
 def test_the_command_line_gives_a_plain_learner_the_search(cli):

@@ -52,6 +52,7 @@ class OutputSearch(Trainer):
         plateau="_plateau",
         strategy="_strategy",
         rng="_rng",
+        validation_seeds="_validation_seeds",
         credit="_credit",
         generations="_generations",
         moments="_moments",
@@ -115,6 +116,8 @@ class OutputSearch(Trainer):
             if caught_up or self._steps_left <= 0:
                 self._challenge(self.parameters, "learner")
         if window_closed and self._turn_is_due():
+            if self._evolved_score is not None:  # that policy was chosen for suiting the old ones
+                self._validation_seeds = episode_seeds(self._rng, _VALIDATION_EPISODES)
             self._strategy.centre = np.zeros(self._size)
             self._strategy.sigma = _REACH / math.sqrt(self._layer.inputs)
             self._credit, self._generations, self._moments = 1, 0, None

@@ -43,14 +43,14 @@ def from_format_1(
         inner = _learner(inner, shared_trunk=policy.spec.network.convolutional)
     if "gradient" not in trainer:
         return policy, champion, training | {"trainer": inner}
+    seeds = episode_seeds(stream(seed, Stream.GENERATION_EPISODES), _VALIDATION_EPISODES)
     if champion is None:
-        seeds = episode_seeds(stream(seed, Stream.GENERATION_EPISODES), _VALIDATION_EPISODES)
         best |= {"seeds": seeds, "returns": trainer["standard"]}
         if trainer["evolved"]:
             champion, best["source"] = policy, "evolution"
     weights, log_std, gate, moments = trainer["latest"]
     latest = Policy(policy.spec, Parameters(weights, log_std, gate, moments and Moments(*moments)))
-    return latest, champion, training | {"trainer": _output_search(trainer, inner)}
+    return latest, champion, training | {"trainer": _output_search(trainer, inner, seeds)}
 
 
 def _learner(trainer: State, shared_trunk: bool) -> State:
@@ -77,12 +77,13 @@ def _learner(trainer: State, shared_trunk: bool) -> State:
     return {"learner": learner, "gates": gates, "rare_losses": rare_losses}
 
 
-def _output_search(turns: State, inner: State) -> State:
+def _output_search(turns: State, inner: State, seeds: list[int]) -> State:
     return turns | {
         "inner": inner,
         "plateau": turns["trend"] | {"first_score": turns["trend"]["origin"]},
         "strategy": turns["search"]["strategy"],
         "moments": None,
+        "validation_seeds": seeds,
         "score_to_beat": turns["turn_best"],
         "wait": turns["pause"],
         "wait_began": turns["pause_began"],
