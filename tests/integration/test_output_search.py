@@ -29,7 +29,7 @@ def test_evolution_finds_what_the_discount_hides(algo, asked):
 
 def test_a_report_draws_the_evolved_policy_apart_and_still_finds_the_genes():
     (record,) = runs_under(genegate.train(Harvest, "g2ac", out="run", **SHORT_SIGHTED).path)
-    assert record.columns["score"][-1] < record.columns["evolved_score"][-1] == 60
+    assert record.columns["score"][record.columns["evolved_score"] == 60].min() < 45
     assert "evolved policy, on the episodes that chose it" in genegate.report("run").read_text()
     assert record.genes().shape == (8, 64)
 
