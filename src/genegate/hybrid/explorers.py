@@ -9,6 +9,8 @@
 Explorers are never bred: before a find, the best score is that of the one that tries least.
 """
 
+from functools import cached_property
+
 import numpy as np
 from pydantic import Field
 
@@ -16,10 +18,12 @@ from genegate.collect.collector import Collector
 from genegate.collect.rollout import Rollout
 from genegate.evolution.chromosomes import random_population
 from genegate.hybrid.finds import Finds
+from genegate.hybrid.fitness import began_within
 from genegate.learning.best import clear_gain
 from genegate.learning.learner import Metrics, ReplayLearner, RolloutSettings
 from genegate.learning.trainer import RolloutTrainer
 from genegate.networks.exploration import Exploration
+from genegate.networks.network import Network
 from genegate.networks.priors import Priors, WithPriors
 from genegate.networks.spec import Parameters
 from genegate.settings.base import Count, Fraction, Positive
@@ -65,7 +69,6 @@ class ExploringTrainer(RolloutTrainer):
         spec, gate = collector.spec, learner.parameters.gate  # a saved policy may have brought one
         self._phase, self._rng = ELITE, stream(settings.seed, Stream.GENES)
         self._finds = Finds(box_actions=spec.actions.log_std_size > 0)
-        self._frozen = learner.random_network(stream(settings.seed, Stream.PRIORS))
         # The elite is first, and alone unless others explore.
         self._population = np.array([np.ones(spec.network.genes) if gate is None else gate], bool)
         self._playing = np.arange(settings.actors) % settings.gates  # each actor's gate
@@ -81,6 +84,11 @@ class ExploringTrainer(RolloutTrainer):
     def metrics(self) -> Metrics:
         finds = min(self._finds.count or 0, self._settings.finds)
         return {"phase": self._phase, "finds": finds, **self._learner.metrics()}
+
+    @cached_property
+    def _frozen(self) -> tuple[Network, np.ndarray]:
+        """Made late, as a run with dense rewards never needs it."""
+        return self._learner.random_network(stream(self._settings.seed, Stream.PRIORS))
 
     def _priors(self) -> Priors | None:
         if self._phase == ELITE:
@@ -125,7 +133,7 @@ class ExploringTrainer(RolloutTrainer):
     def _follow_episodes(self, rollout: Rollout) -> None:
         turns = self._turns()
         for end in rollout.ends:
-            if self._phase == SELECTING and end.length <= self._selected_for + end.step + 1:
+            if self._phase == SELECTING and began_within(end, self._selected_for):
                 self._scores[turns[end.actor, 0]].append(end.score)
             turns[end.actor] = np.roll(turns[end.actor], -1)
         self._playing = turns[:, 0]

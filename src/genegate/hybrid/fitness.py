@@ -88,5 +88,10 @@ class FitnessTable(Stateful):
         return float(np.sqrt(2 * variance))
 
 
+def began_within(end: EpisodeEnd, steps_before: int) -> bool:
+    """Whether its episode began in its rollout, or in the `steps_before` that."""
+    return end.length <= steps_before + end.step + 1
+
+
 def _begun_within(ends: Sequence[EpisodeEnd], steps_before: int) -> Iterator[EpisodeEnd]:
-    return (end for end in ends if end.length <= steps_before + end.step + 1)
+    return (end for end in ends if began_within(end, steps_before))
