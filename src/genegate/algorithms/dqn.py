@@ -71,6 +71,10 @@ class DQN(OffPolicyLearner):
         return EpsilonGreedy(1.0 if self.warming_up else max(self.settings.epsilon, falling))
 
     @property
+    def dithering_steps(self) -> float:
+        return max(super().dithering_steps, _EXPLORING * float(self.settings.steps))
+
+    @property
     def slight_exploration(self) -> Exploration:
         return EpsilonGreedy(self.settings.epsilon)
 

@@ -62,7 +62,7 @@ class OffPolicySettings(CompiledSettings):
     n_steps: Count | None = Field(
         default=None,
         le=100,
-        description="rewards summed before bootstrapping; by default 1, or 3 after a true ending",
+        description="rewards summed before bootstrapping; by default 3 after a true ending",
     )
     target_rate: Fraction = Field(
         default=0.02, gt=0, description="the share of the way that the target network follows"
@@ -208,6 +208,14 @@ class OffPolicyLearner(CompiledLearner, ReplayLearner):
         return bool(self.steps < self.settings.warmup_steps)
 
     @property
+    def dithering_steps(self) -> float:
+        return float(self.settings.warmup_steps)
+
+    @property
+    def usual_n_steps(self) -> int:
+        return 3 if self._episodes_can_end else 1
+
+    @property
     def prior_network(self) -> Network:
         *hidden, _ = self.spec.network.layers
         return Network((*hidden, replace(self.spec.network.output_layer, activation=None)))
@@ -298,13 +306,13 @@ class OffPolicyLearner(CompiledLearner, ReplayLearner):
         shape = settings.updates, settings.minibatch
         # Where episodes can end, old steps are mostly of failures that the policy has outgrown.
         # Elsewhere, favouring new ones only fixes the first gait that it finds.
-        n_steps, recency = (3, _RECENCY) if self._episodes_can_end else (1, 0)
+        recency = _RECENCY if self._episodes_can_end else 0
         explorers = None
         if gates is not None and (priors := self.priors) and self.EVERY_GATE_LEARNS:
             heeded = np.array([1] + [not priors.blind] * (len(gates) - 1), np.float32)
             explorers = Explorers(priors.weights, priors.signs(gates), heeded)
         # Among explorers, the later steps of a longer return would be another gate's.
-        n_steps = 1 if explorers else settings.n_steps or n_steps
+        n_steps = 1 if explorers else settings.n_steps or self.usual_n_steps
         samples = self._replay.sample(self.rng, shape, n_steps, settings.gamma, recency, normalise)
         scale = _RETURN_RANGE / (np.ptp(self._return_range) or _RETURN_RANGE)
         samples = samples._replace(rewards=(samples.rewards * scale).astype(np.float32))

@@ -37,6 +37,8 @@ from genegate.streams import Stream, stream
 _DEFAULTS = {**OffPolicyLearner.DEFAULTS, "gates": 256, "prior_scale": 3.0}
 _FIRST_TEMPERATURE, _TEMPERATURE_RATE = 0.01, 1e-3
 _LOG_TEMPERATURE_LIMITS = -8, 4  # about the first
+_HELD_NOISE_REDRAW = 0.3
+_YOUNG_FOR, _N_STEPS_WHILE_YOUNG = 8000, 4  # the first is in updates
 _BINS = 51
 _PICTURE_FEATURES = 50
 _SMOOTHING = 0.75  # the standard deviation of a target's histogram, in bins
@@ -50,8 +52,9 @@ class SACSettings(OffPolicySettings):
     target_std: Positive = Field(
         default=0.15, description="the temperature aims at the entropy of this much action noise"
     )
-    redraw: Fraction = Field(
-        default=0.3, description="the chance at each step that an actor's noise is drawn again"
+    redraw: Fraction | None = Field(
+        default=None,
+        description="the chance of new noise at each step; by default 1, or 0.3 after an ending",
     )
 
     @property
@@ -140,7 +143,25 @@ class SAC(OffPolicyLearner):
     def exploration(self) -> Exploration:
         if self.warming_up:  # squashed, this is near uniform
             return SquashedGaussian(redraw=1.0, fixed_std=1.0)
-        return SquashedGaussian(self.settings.redraw)
+        return self._noisy(_HELD_NOISE_REDRAW if self._episodes_can_end else 1.0)
+
+    @property
+    def slight_exploration(self) -> Exploration:
+        return self._noisy(_HELD_NOISE_REDRAW)
+
+    @property
+    def usual_n_steps(self) -> int:
+        """Young values see only a few steps ahead, so a fall looks like speed to them.
+
+        Where no ending punishes it, the body then learns to move as it lies. Longer returns show
+        the loss sooner, but their bias would later slow learning.
+        """
+        is_young = self.steps * self.settings.updates_per_step < _YOUNG_FOR
+        return (
+            _N_STEPS_WHILE_YOUNG
+            if is_young and not self._episodes_can_end
+            else super().usual_n_steps
+        )
 
     def policy_weights(self, acting_weights: np.ndarray) -> np.ndarray:
         *trunk, last = self.actor.unflatten(acting_weights)
@@ -209,6 +230,10 @@ class SAC(OffPolicyLearner):
         arrays, (entropy, error) = jax.lax.scan(pair_of_steps, arrays, (pairs, call.noise))
         metrics = {"entropy": entropy.mean(), "value_loss": error.mean()}
         return arrays, metrics | {"temperature": _temperature(arrays)}
+
+    def _noisy(self, usual_redraw: float) -> Exploration:
+        redraw = self.settings.redraw
+        return SquashedGaussian(usual_redraw if redraw is None else redraw)
 
     def _remember(self, rollout: Rollout) -> None:
         """Values bootstrap at a time limit, so the bins must reach past short episodes' returns."""

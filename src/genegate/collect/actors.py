@@ -74,17 +74,17 @@ class Actors:
     def bookmark(self) -> Callable[[], None]:
         """A way back to this moment. Unlike `state`, it is cheap enough to take at every step."""
         carry = self._carry.copy()
-        marks = [
-            (rng.bit_generator.state, instance.seed, [*taken])
+        marks = [  # an episode's list only grows, so its length marks a place in it
+            (rng.bit_generator.state, instance.seed, taken, len(taken))
             for rng, instance, taken in zip(
                 self._rngs, self.instances, self._episode_actions, strict=True
             )
         ]
 
         def go_back() -> None:
-            for actor, (rng_state, seed, taken) in enumerate(marks):
+            for actor, (rng_state, seed, taken, pieces) in enumerate(marks):
                 self._rngs[actor].bit_generator.state = rng_state
-                if not self._replay(actor, seed, taken, carry[actor]):
+                if not self._replay(actor, seed, taken[:pieces], carry[actor]):
                     self._begin_afresh(actor)
             self._envs = GymnasiumEnvs(self.instances, self._seeds)
 

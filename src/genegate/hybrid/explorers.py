@@ -1,6 +1,6 @@
 """Gates for a learner with a replay. They explore for as long as reward is hard to find.
 
-    if the warm-up found enough reward: leave the learner alone
+    leave the learner alone, unless it finds nothing for as long as its own random actions last
     draw the explorers' gates, each of which has a random prior; the elite has none
     until enough is found, or three quarters of the budget are spent:
         each actor plays one gate for a whole episode, and the priors fade with each find
@@ -53,6 +53,7 @@ class ExploringTrainer(RolloutTrainer):
         phase="_phase",
         rng="_rng",
         finds="_finds",
+        drought="_drought",
         population="_population",
         playing="_playing",
         selected_for="_selected_for",
@@ -69,6 +70,7 @@ class ExploringTrainer(RolloutTrainer):
         spec, gate = collector.spec, learner.parameters.gate  # a saved policy may have brought one
         self._phase, self._rng = ELITE, stream(settings.seed, Stream.GENES)
         self._finds = Finds(box_actions=spec.actions.log_std_size > 0)
+        self._drought = 0  # steps since the last find
         # The elite is first, and alone unless others explore.
         self._population = np.array([np.ones(spec.network.genes) if gate is None else gate], bool)
         self._playing = np.arange(settings.actors) % settings.gates  # each actor's gate
@@ -116,7 +118,11 @@ class ExploringTrainer(RolloutTrainer):
 
     def _learn(self, rollout: Rollout, progress: float) -> None:
         if not self._found_enough:
+            before = self._finds.count or 0
             self._finds.add(rollout)
+            self._drought = (
+                0 if (self._finds.count or 0) > before else self._drought + rollout.steps
+            )
         self._learner.priors = self._priors()
         if self._phase == ELITE:
             super()._learn(rollout, progress)
@@ -141,7 +147,7 @@ class ExploringTrainer(RolloutTrainer):
 
     def _change_phase(self, progress: float) -> None:
         wanted = not self._found_enough and progress < _LAST_CHANCE
-        if self._phase == ELITE and wanted:
+        if self._phase == ELITE and wanted and self._drought >= self._learner.dithering_steps:
             others, chance = self._settings.gates - 1, self._settings.open_probability
             explorers = random_population(self._rng, others, self._population.shape[1], chance)
             self._phase, self._population = EXPLORING, np.vstack([self._population, explorers])

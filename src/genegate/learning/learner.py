@@ -121,9 +121,14 @@ class ReplayLearner(Learner):
         """Whether its actors still act at random."""
 
     @property
+    @abstractmethod
+    def dithering_steps(self) -> float:
+        """For how long, from the start, it looks for reward by taking random actions."""
+
+    @property
+    @abstractmethod
     def slight_exploration(self) -> Exploration:
         """What its actors add while gates do the exploring."""
-        return self.exploration
 
     @abstractmethod
     def random_network(self, rng: np.random.Generator) -> tuple[Network, np.ndarray]:

@@ -143,7 +143,9 @@ class Normaliser:
         if self.mean is None:
             offsets += origin.astype(np.float32)
             return offsets
-        highest = np.broadcast_to(self.highest, columns.shape)[columns].astype(np.float32)
+        highest: Array = np.broadcast_to(self.highest, columns.shape)[columns].astype(np.float32)
+        if (highest == CLIP).all():
+            highest = np.float32(CLIP)  # NumPy clips at one number several times as fast
         offsets -= (self.mean[columns] - origin).astype(np.float32)
         offsets *= self.scale[columns].astype(np.float32)
         clipped: np.ndarray = np.clip(offsets, -highest, highest, out=offsets)

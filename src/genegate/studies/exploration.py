@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 import gymnasium
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from genegate.envs.sources import EnvLike
 from genegate.errors import unknown_name
@@ -29,9 +30,11 @@ class Problem(NamedTuple):
 
 
 _FIRM_LAKE = partial(gymnasium.make, "FrozenLake8x8-v1", is_slippery=False)
+_LARGE_LAKE = partial(_FIRM_LAKE, desc=generate_random_map(12, seed=0))
 SPARSE = {
     "DeepSea-20": Problem(partial(DeepSea, 20), "dqn", 100_000),
     "FrozenLake8x8-firm": Problem(_FIRM_LAKE, "dqn", 20_000),
+    "FrozenLake12x12-firm": Problem(_LARGE_LAKE, "dqn", 40_000),
     "MountainCarContinuous-v0": Problem("MountainCarContinuous-v0", "sac", 15_000),
 }
 DENSE = {
