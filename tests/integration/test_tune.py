@@ -84,10 +84,20 @@ def test_poor_trials_stop_early():
     assert all(run["stage"] == "search" and run["steps"] < 4200 for run in stopped)
 
 
+def test_each_heat_keeps_the_finalists_with_the_best_means():
+    choice = [run for run in tune(trials=12).runs if run["stage"] == "choice"]
+    first, last = choice[:6], choice[6:]
+    totals = {run["trial"]: 0 for run in first}
+    for run in first:
+        totals[run["trial"]] += run["score"]
+    assert {run["trial"] for run in last} == set(sorted(totals, key=totals.get)[1:])
+    assert len({run["seed"] for run in choice}) == len(last) == 4
+
+
 def test_the_bar_is_the_median_of_the_trials_that_got_so_far():
     curves = [[1] * 10, [2] * 10, [9] * 5, [None] * 10]
     bars = median_bars([Trial("search", 0, 0, [], curve=curve) for curve in curves])
-    assert bars == [None] * 3 + [2, 2] + [None] * 5
+    assert bars == [None] + [2] * 4 + [None] * 5
 
 
 def test_a_failed_trial_is_reported_and_all_failing_is_an_error():

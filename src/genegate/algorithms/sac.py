@@ -9,9 +9,11 @@ from pydantic import Field
 
 from genegate.algorithms.compiled import Arrays, initial_optimiser_state
 from genegate.algorithms.off_policy import (
+    RECENCY,
     Call,
     OffPolicyLearner,
     OffPolicySettings,
+    Sampling,
     Trained,
     initial_tensors,
 )
@@ -38,7 +40,7 @@ _DEFAULTS = {**OffPolicyLearner.DEFAULTS, "gates": 256, "prior_scale": 3.0}
 _FIRST_TEMPERATURE, _TEMPERATURE_RATE = 0.01, 1e-3
 _LOG_TEMPERATURE_LIMITS = -8, 4  # about the first
 _HELD_NOISE_REDRAW = 0.3
-_YOUNG_FOR, _N_STEPS_WHILE_YOUNG = 8000, 4  # the first is in updates
+_YOUNG_UPDATES = 8000
 _BINS = 51
 _PICTURE_FEATURES = 50
 _SMOOTHING = 0.75  # the standard deviation of a target's histogram, in bins
@@ -150,18 +152,17 @@ class SAC(OffPolicyLearner):
         return self._noisy(_HELD_NOISE_REDRAW)
 
     @property
-    def usual_n_steps(self) -> int:
+    def sampling(self) -> Sampling:
         """Young values see only a few steps ahead, so a fall looks like speed to them.
 
-        Where no ending punishes it, the body then learns to move as it lies. Longer returns show
-        the loss sooner, but their bias would later slow learning.
+        Where no ending punishes it, the body then learns to move as it lies, and recent rows would
+        keep it there. Longer returns show the loss sooner, but their bias would slow it later.
         """
-        is_young = self.steps * self.settings.updates_per_step < _YOUNG_FOR
-        return (
-            _N_STEPS_WHILE_YOUNG
-            if is_young and not self._episodes_can_end
-            else super().usual_n_steps
-        )
+        if self._episodes_can_end:
+            return super().sampling
+        settings = self.settings
+        is_young = self.steps < min(_YOUNG_UPDATES / settings.updates_per_step, settings.steps / 5)
+        return Sampling(4, 0) if is_young else Sampling(1, RECENCY)
 
     def policy_weights(self, acting_weights: np.ndarray) -> np.ndarray:
         *trunk, last = self.actor.unflatten(acting_weights)

@@ -29,7 +29,8 @@ from genegate.networks.spec import Parameters
 from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
 
-_WINDOWS_IN_THE_BUDGET = 40
+_WINDOWS_IN_THE_BUDGET, _WINDOWS_BEFORE_AN_EARLY_LOOK = 40, 3
+_NEARLY_ALL = 0.9  # of an episode's limit
 # A learner with a replay makes far more of each step, so evolution waits for a clearer stall.
 _STALL_WITH_REPLAY = Stall(fewest_windows=20, later_gain=0.05)
 _CANDIDATES = 8
@@ -130,7 +131,17 @@ class OutputSearch(Trainer):
         waited = len(plateau.means) >= self._wait_began + self._wait
         affordable = _EPISODES_IN_A_FIRST_ROUND * plateau.episode_length <= allowance
         judgeable = not self._inner.rare_losses.pooling  # a few episodes would not show them
-        return waited and affordable and judgeable and plateau.stalled(self._evolved_score)
+        called_for = plateau.stalled(self._evolved_score) or self._early_look_is_due()
+        return waited and affordable and judgeable and called_for
+
+    def _early_look_is_due(self) -> bool:
+        """Where episodes run to their limit, a discount hides most of them from the learner.
+
+        It may then creep up a low peak without stalling, where no first generation can match it.
+        """
+        plateau, limit = self._plateau, self._collector.facts.episode_limit
+        is_time = len(plateau.means) == _WINDOWS_BEFORE_AN_EARLY_LOOK and not self._inner.replays
+        return is_time and plateau.episode_length >= _NEARLY_ALL * (limit or math.inf)
 
     def _evolve(self) -> Played:
         latest, seeds = self.parameters, episode_seeds(self._rng, 1)
@@ -149,8 +160,9 @@ class OutputSearch(Trainer):
             self._moments = seen.merge(Moments.pooled(parts)) if seen else Moments.pooled(parts)
         self._generations += 1
         if self._generations == 1:
-            if max(returns) <= (self._plateau.first_score + self._plateau.means[-1]) / 2:
-                self._credit = 0  # none gets past halfway to the learner's score, or all is flat
+            halfway = (self._plateau.first_score + self._plateau.means[-1]) / 2
+            if max(returns) <= halfway and self._evolved_score is None:
+                self._credit = 0  # it is far behind the learner, or all is flat
             if self._credit or self._steps_left <= 0:
                 self._score_to_beat = self._challenge(latest, "learner")
         elif self._generations % _GENERATIONS_IN_A_ROUND == 0 or self._steps_left <= 0:

@@ -19,7 +19,7 @@ from genegate.training.callbacks import Event
 from genegate.workers.backends import backend_at
 from genegate.workers.dispatcher import Dispatcher
 
-_JUDGED_MARKS = range(3, 8)  # from four tenths to eight: earlier says little, later saves little
+_JUDGED_MARKS = range(1, 7)  # from two tenths to seven: earlier says little, later saves little
 _FEWEST_TO_COMPARE = 3
 
 

@@ -1,7 +1,7 @@
 """Tuning an algorithm's settings, in three stages that share no seed.
 
 - search: `minimize`'s model chooses trials, the first at the defaults. Poor ones stop early.
-- choice: the best few run again, and the highest mean wins.
+- choice: the best few run again, in heats that each keep the better ones.
 - test: the winner and the defaults run again. Only these runs give the reported scores.
 """
 
@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count, islice, product
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -34,7 +35,8 @@ from genegate.runs.tuning_folder import Stage, Trial, TuningFolder
 from genegate.settings.base import A_FUNCTION
 from genegate.settings.jobs import TuneSettings
 
-_FINALISTS, _RUNS_OF_A_FINALIST = 3, 2
+_HEATS = (6, 1), (3, 2), (2, 2)  # the finalists in each, and the runs that each of them makes
+_TRIALS_FOR_A_FINALIST = 4  # a small search leaves out the first heats
 _STAGES: tuple[Stage, ...] = ("search", "choice", "test")
 _NOT_THE_QUESTION = ("env", "env_args", "workers", "device", "seed")
 
@@ -116,8 +118,9 @@ def tune(
             question = {n: v for n, v in config.items() if n not in _NOT_THE_QUESTION}
             question |= {"seed": own.seed, "params": space.domain.describe()["parameters"]}
             folder = stack.enter_context(closing(TuningFolder(Path(out).expanduser(), question)))
-        finalists = min(_FINALISTS, own.trials)
-        total = own.trials + finalists * _RUNS_OF_A_FINALIST + 2 * own.seeds
+        total = (
+            own.trials + sum(finalists * each for finalists, each in _heats(own)) + 2 * own.seeds
+        )
         listen = _listener(progress, f"Tuning {algo} on {source.label}", total, stack)
         machine = Machine(ray, own.workers, max(own.side_by_side, 2 * own.seeds), plan.most_at_once)
         keywords = given | {"algo": algo, "preset": preset}
@@ -176,16 +179,24 @@ def _choose(
     distinct: dict[str, Trial] = {}
     for each in worked:
         distinct.setdefault(str(each.point), each)
-    finalists = [*distinct.values()][:_FINALISTS]
-    seeds = [_seed(own, "choice", index) for index in range(_RUNS_OF_A_FINALIST)]
-    made = runs.made([Trial("choice", f.number, s, f.point) for f in finalists for s in seeds])
+    finalists, seeds = [*distinct.values()], (_seed(own, "choice", index) for index in count())
+    made: list[Trial] = []
 
     def mean(finalist: Trial) -> float:
         """Its trial counts for half a run, as that was chosen for being high."""
         again = [outcome_of(each, trials + made) for each in made if each.number == finalist.number]
         return fmean([*again, *again, outcome_of(finalist, trials)])
 
-    return made, max(finalists, key=mean)
+    for size, repeats in _heats(own):
+        heat = product(finalists[:size], islice(seeds, repeats))
+        made += runs.made([Trial("choice", each.number, seed, each.point) for each, seed in heat])
+        finalists = sorted(finalists[:size], key=mean, reverse=True)
+    return made, finalists[0]
+
+
+def _heats(own: TuneSettings) -> list[tuple[int, int]]:
+    *earlier, last = _HEATS
+    return [heat for heat in earlier if heat[0] * _TRIALS_FOR_A_FINALIST <= own.trials] + [last]
 
 
 def _test(runs: Runs, own: TuneSettings, winner: Trial) -> list[Trial]:

@@ -76,7 +76,7 @@ class StudySettings(Settings):
 
 class TuneSettings(Settings):
     steps: Count = Field(default=100_000, le=10**12, description="environment steps of one trial")
-    trials: Count = Field(default=20, ge=2, le=400, description="settings to try")
+    trials: Count = Field(default=40, ge=2, le=400, description="settings to try")
     seeds: Count = Field(
         default=5, ge=4, le=1000, description="new runs of the best settings, and of the defaults"
     )
