@@ -71,6 +71,18 @@ def test_where_rewards_are_dense_gates_change_nothing(env, algo):
     np.testing.assert_array_equal(gated.weights, plain.weights)
 
 
+def test_gates_wait_until_the_learners_own_random_actions_have_failed(monkeypatch):
+    monkeypatch.setattr("genegate.training.loop._STEPS_BETWEEN_ROWS", 1)
+    seen = []
+
+    def until_exploring(event):
+        seen.append(event.steps)
+        return event.metrics["phase"] == "exploring"
+
+    genegate.train(Lock, "g2dqn", steps=5000, callbacks=[until_exploring], **SMALL)
+    assert seen[-2] < 1000 <= seen[-1]  # epsilon falls over a fifth of the budget
+
+
 def test_a_run_resumes_exactly_from_each_phase_with_any_number_of_workers(monkeypatch):
     monkeypatch.setattr("genegate.training.loop._STEPS_BETWEEN_ROWS", 1)
     settings = {"steps": 12_000, **SMALL}

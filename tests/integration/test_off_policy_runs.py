@@ -16,6 +16,7 @@ from helpers import table
 from tiny_envs import Aim, Echo, Spot, Treadmill
 
 import genegate
+from genegate.algorithms.replay import Replay
 
 SMALL = {"hidden": (32, 32), "minibatch": 32, "workers": 1}
 
@@ -71,6 +72,22 @@ class Trap(gymnasium.Env):
             return 0, 10.0 * action if self.place else 1.0, True, False, {}
         self.place, self.mask = 1, [True, self.np_random.random() < 0.05]
         return 1, 0.0, False, False, {"action_mask": self.mask}
+
+
+def test_without_endings_sac_takes_longer_returns_at_first_and_recent_rows_later(monkeypatch):
+    drawn, sample = [], Replay.sample
+
+    def noted(self, rng, shape, n_steps, gamma, recency, normalise):
+        drawn.append((n_steps, recency))
+        return sample(self, rng, shape, n_steps, gamma, recency, normalise)
+
+    monkeypatch.setattr(Replay, "sample", noted)
+    settings, records = {"hidden": 8, "workers": 1, "eval_episodes": 1}, []
+    genegate.train("Pendulum-v1", "sac", steps=320, **settings)
+    assert drawn == [(4, 0)] + [(1, 1.5)] * 9
+    settings |= {"warmup_steps": 0, "horizon": 4, "callbacks": [lambda event: event.steps > 100]}
+    genegate.train("Pendulum-v1", "sac", steps=50_000, progress=records.append, **settings)
+    assert 0.05 < records[-1]["temperature"] < 0.1  # where episodes end, it starts at 0.01
 
 
 def test_masks_hold_in_acting_and_in_the_targets():

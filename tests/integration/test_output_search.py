@@ -98,6 +98,20 @@ def test_evolution_gets_little_where_it_does_not_pay():
     assert records[-1]["evolved_score"] is None
 
 
+@pytest.mark.parametrize(("limit", "looks"), [(20, True), (50, False)])
+def test_evolution_looks_before_any_stall_where_episodes_are_long(limit, looks, monkeypatch):
+    monkeypatch.setattr("genegate.training.loop._STEPS_BETWEEN_ROWS", 1)
+    phases = []
+
+    def for_a_tenth(event):
+        phases.append(event.metrics["phase"])
+        return event.steps > 2800  # a stall takes four fortieths to show
+
+    settings = SHORT_SIGHTED | {"env_kwargs": {"max_episode_steps": limit}}
+    genegate.train(Harvest, "g2ac", callbacks=[for_a_tenth], **settings)
+    assert ("evolution" in phases) == looks
+
+
 def test_a_run_resumes_exactly_from_any_point_of_a_turn(monkeypatch):
     class Stop(Exception):
         pass

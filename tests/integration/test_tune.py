@@ -94,6 +94,12 @@ def test_each_heat_keeps_the_finalists_with_the_best_means():
     assert len({run["seed"] for run in choice}) == len(last) == 4
 
 
+def test_finalists_differ_in_their_settings_once_those_are_rounded():
+    runs = tune(params={"episodes": Log(1, 3)}, trials=12).runs
+    finalists = {run["trial"]: run["episodes"] for run in runs if run["stage"] == "choice"}
+    assert sorted(finalists.values()) == [1, 2, 3]
+
+
 def test_the_bar_is_the_median_of_the_trials_that_got_so_far():
     curves = [[1] * 10, [2] * 10, [9] * 5, [None] * 10]
     bars = median_bars([Trial("search", 0, 0, [], curve=curve) for curve in curves])

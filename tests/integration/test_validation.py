@@ -169,6 +169,15 @@ def test_a_policy_that_is_stuck_on_its_likeliest_action_samples(cli, validation)
     assert "The policy samples its actions" in out
 
 
+def test_a_policy_is_scored_by_sampling_if_asked_also_from_a_saved_one():
+    settings = {"steps": 256, "workers": 1}
+    first = genegate.train(Dial, "a2c", **settings).policy
+    assert not first.spec.sampled
+    for init in (None, first):
+        run = genegate.train(Dial, "a2c", sampled=True, init=init, **settings)
+        assert run.policy.spec.sampled
+
+
 def test_a_policy_that_needs_no_sampling_plays_no_episode_to_find_out(monkeypatch):
     seeds, reset = [], Dial.reset
 

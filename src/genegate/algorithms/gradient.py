@@ -45,6 +45,9 @@ class GradientSettings(CompiledSettings):
     log_std_rate: float = Field(
         default=0.5, ge=0, description="multiplies the learning rate of the log standard deviations"
     )
+    sampled: bool = Field(
+        default=False, description="score and save the policy as one that samples, as on Atari"
+    )
     input_gain: Positive = Field(
         default=0.2, description="scales the initial weights of each new network's first layer"
     )
@@ -88,7 +91,7 @@ class GradientLearner(CompiledLearner):
     def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
         spec = facts.policy_spec(settings.hidden, settings.scale_actions, cls.kind(settings))
         # The likeliest action can leave a game waiting for ever, so the papers score by sampling.
-        spec = replace(spec, sampled=bool(facts.atari_repeat))
+        spec = replace(spec, sampled=settings.sampled or bool(facts.atari_repeat))
         gains, log_std = (_OUTPUT_GAIN, settings.input_gain), settings.initial_log_std or 0.0
         return spec, spec.initial(settings.seed, settings.normalize_observations, log_std, *gains)
 

@@ -62,7 +62,7 @@ class OffPolicySettings(CompiledSettings):
     n_steps: Count | None = Field(
         default=None,
         le=100,
-        description="rewards summed before bootstrapping; by default 3 after a true ending",
+        description="rewards summed before bootstrapping; by default 1 to 4, as the run goes",
     )
     target_rate: Fraction = Field(
         default=0.02, gt=0, description="the share of the way that the target network follows"

@@ -3,7 +3,8 @@
 Evolution sees the true score, where gradients see a discounted one, and it explores with whole
 episodes of one behaviour. It works on a copy, so it costs the learner only its steps.
 
-    a turn begins with credit for one round of generations
+    a turn begins at a stall, and once early on if episodes are long
+    it has credit for one round of generations
     after each generation, sigma narrows, and the turn's own moments take in what it observed
     after each round, the search's centre challenges the best policy
         if it gained enough, the credit is two rounds again
@@ -30,7 +31,8 @@ from genegate.state import keys
 from genegate.streams import Stream, episode_seeds, stream
 
 _WINDOWS_IN_THE_BUDGET, _WINDOWS_BEFORE_AN_EARLY_LOOK = 40, 3
-_NEARLY_ALL = 0.9  # of an episode's limit
+# Of an episode's limit. Actors end together, so a window may show full episodes as half as long.
+_LONG = 0.5
 # A learner with a replay makes far more of each step, so evolution waits for a clearer stall.
 _STALL_WITH_REPLAY = Stall(fewest_windows=20, later_gain=0.05)
 _CANDIDATES = 8
@@ -135,13 +137,13 @@ class OutputSearch(Trainer):
         return waited and affordable and judgeable and called_for
 
     def _early_look_is_due(self) -> bool:
-        """Where episodes run to their limit, a discount hides most of them from the learner.
+        """Where episodes are long, a discount hides most of each from the learner.
 
         It may then creep up a low peak without stalling, where no first generation can match it.
         """
         plateau, limit = self._plateau, self._collector.facts.episode_limit
         is_time = len(plateau.means) == _WINDOWS_BEFORE_AN_EARLY_LOOK and not self._inner.replays
-        return is_time and plateau.episode_length >= _NEARLY_ALL * (limit or math.inf)
+        return is_time and plateau.episode_length >= _LONG * (limit or math.inf)
 
     def _evolve(self) -> Played:
         latest, seeds = self.parameters, episode_seeds(self._rng, 1)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,8 @@ def planned(
         spec, first = facts.masking(TRAIN[algo].adopted(saved.spec)), saved.parameters
         if settings.get("initial_log_std") is not None:
             first = first._replace(log_std=np.full_like(first.log_std, checked.initial_log_std))
+        if getattr(checked, "sampled", False):
+            spec = replace(spec, sampled=True)
         start = Checkpoint(Policy(spec, first), Policy(spec, saved.parameters), None)
     config = {**described(source), "algo": algo, "preset": preset}
     if isinstance(init, str | PathLike):

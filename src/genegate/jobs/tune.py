@@ -126,7 +126,7 @@ def tune(
         keywords = given | {"algo": algo, "preset": preset}
         runs = stack.enter_context(closing(Runs(source, keywords, space, folder, machine, listen)))
         trials, favourite = _search(runs, space, own)
-        choice, winner = _choose(runs, own, trials, favourite)
+        choice, winner = _choose(runs, space, own, trials, favourite)
         tests = _test(runs, own, winner)
         made = [
             (each, space.settings(each.point) if each.point else space.defaults)
@@ -170,7 +170,7 @@ def _search(runs: Runs, space: SearchSpace, own: TuneSettings) -> tuple[list[Tri
 
 
 def _choose(
-    runs: Runs, own: TuneSettings, trials: list[Trial], favourite: list[float]
+    runs: Runs, space: SearchSpace, own: TuneSettings, trials: list[Trial], favourite: list[float]
 ) -> tuple[list[Trial], Trial]:
     """The finalists' new runs, and the trial that wins. The model's favourite is a finalist."""
     worked = [each for each in trials if each.score is not None]
@@ -178,7 +178,7 @@ def _choose(
     worked.sort(key=lambda each: not np.allclose(each.point or (), favourite, atol=0))
     distinct: dict[str, Trial] = {}
     for each in worked:
-        distinct.setdefault(str(each.point), each)
+        distinct.setdefault(str(space.settings(each.point or [])), each)
     finalists, seeds = [*distinct.values()], (_seed(own, "choice", index) for index in count())
     made: list[Trial] = []
 

@@ -48,6 +48,7 @@ _ON_ATARI: dict[str, Any] = {"preset": "g2n-atari", "seconds_to_learn_a_step": 9
 _ON_MINATAR: dict[str, Any] = _ON_ATARI | {
     "hidden": (128,),
     "eval_episodes": 30,
+    "sampled": True,  # as the paper scores; the likeliest action can wait for ever in Seaquest
     "seconds_to_learn_a_step": 40e-6,
 }
 
