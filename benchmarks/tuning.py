@@ -20,7 +20,7 @@ TASKS = {  # the algorithm, the steps of a trial, and how many times each tuner 
     "InvertedPendulum-v5": ("openai-es", 8000, 4),
     "Pendulum-v1": ("ppo", 20_000, 1),
 }
-FRESH_SEEDS = range(8)
+FRESH_SEEDS = {"cma-es": 40, "openai-es": 40, "ppo": 8}  # a strategy's runs are cheap, and erratic
 WHOLE = {"horizon", "epochs", "population"}
 
 
@@ -28,7 +28,7 @@ def fresh_score(env, settings):
     algo, steps, _ = TASKS[env]
     return fmean(
         genegate.train(env, algo, steps=steps, seed=seed, workers=1, **settings).score
-        for seed in FRESH_SEEDS
+        for seed in range(FRESH_SEEDS[algo])
     )
 
 

@@ -8,9 +8,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_compilation_cache(tmp_path_factory):
+def private_compilation_cache(tmp_path_factory, worker_id):
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent  # by the test processes of this run
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(shared / "cache"))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("PJRT_NPROC", "1")  # each test process has one core
         yield

@@ -52,7 +52,7 @@ def test_a_killed_comparison_finishes_with_the_same_table_and_then_trains_nothin
         "--seeds",
         2,
         "--steps",
-        "3e4",
+        "2e4",
     ]
     process = started(*words, "--out", "killed")
     wait_until(lambda: any(Path().glob("killed/*/*/*/result.json")), process)

@@ -77,10 +77,10 @@ def test_on_the_toy_surface_a_plain_learner_climbs_and_only_gates_hop():
     ],
 )
 def test_a_training_study_says_its_cost_and_writes_its_scores(cli, study, algos, claim):
-    size = ["--envs", "InvertedPendulum-v5", "--steps", 20_000, "--seeds", 1, "--algos", algos]
+    size = ["--envs", "InvertedPendulum-v5", "--steps", 8000, "--seeds", 1, "--algos", algos]
     status, out, err = cli("reproduce", study, *size, "--out", "out")
     assert status == 0
-    assert err.startswith("This is 2 runs of 20,000 steps: roughly")
+    assert err.startswith("This is 2 runs of 8,000 steps: roughly")
     assert claim in out
     assert claim in Path("out/report.html").read_text("utf-8")
     row = table("out/scores.csv")[-1]

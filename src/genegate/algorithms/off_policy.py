@@ -46,7 +46,7 @@ _DEFAULTS = {"hidden": (128, 128), "gamma": 0.99, "horizon": 32}
 _RETURN_RANGE = 5.0  # rewards are scaled so that the discounted returns seen span this
 _LAST_RATE = 0.1  # of the first
 _AVERAGED_OVER = 1 / 60  # of the budget: the saved policy is a running mean of the actors'
-RECENCY = 1.5
+_RECENCY = 1.5
 _LOG_STD = -1.5  # of the saved policy, for `stochastic` and `init`
 _MOST_VALUES_DRAWN = 2**28
 
@@ -81,13 +81,6 @@ class OffPolicySettings(CompiledSettings):
     def updates(self) -> int:
         """For each rollout."""
         return max(1, round(self.updates_per_step * self.batch_size))
-
-
-class Sampling(NamedTuple):
-    """How minibatches are drawn: see `Replay.sample`."""
-
-    n_steps: int
-    recency: float
 
 
 class Explorers(NamedTuple):
@@ -219,9 +212,8 @@ class OffPolicyLearner(CompiledLearner, ReplayLearner):
         return float(self.settings.warmup_steps)
 
     @property
-    def sampling(self) -> Sampling:
-        """Where episodes can end, old steps are mostly of failures that the policy has outgrown."""
-        return Sampling(3, RECENCY) if self._episodes_can_end else Sampling(1, 0)
+    def usual_n_steps(self) -> int:
+        return 3 if self._episodes_can_end else 1
 
     @property
     def prior_network(self) -> Network:
@@ -312,13 +304,15 @@ class OffPolicyLearner(CompiledLearner, ReplayLearner):
     def _call(self, gates: np.ndarray | None, progress: float) -> Call:
         settings, normalise = self.settings, self.spec.normaliser(self._parameters.moments)
         shape = settings.updates, settings.minibatch
-        n_steps, recency = self.sampling
+        # Where episodes can end, old steps are mostly of failures that the policy has outgrown.
+        # Elsewhere, favouring new ones only fixes the first gait that it finds.
+        recency = _RECENCY if self._episodes_can_end else 0
         explorers = None
         if gates is not None and (priors := self.priors) and self.EVERY_GATE_LEARNS:
             heeded = np.array([1] + [not priors.blind] * (len(gates) - 1), np.float32)
             explorers = Explorers(priors.weights, priors.signs(gates), heeded)
         # Among explorers, the later steps of a longer return would be another gate's.
-        n_steps = 1 if explorers else settings.n_steps or n_steps
+        n_steps = 1 if explorers else settings.n_steps or self.usual_n_steps
         samples = self._replay.sample(self.rng, shape, n_steps, settings.gamma, recency, normalise)
         scale = _RETURN_RANGE / (np.ptp(self._return_range) or _RETURN_RANGE)
         samples = samples._replace(rewards=(samples.rewards * scale).astype(np.float32))

@@ -9,11 +9,9 @@ from pydantic import Field
 
 from genegate.algorithms.compiled import Arrays, initial_optimiser_state
 from genegate.algorithms.off_policy import (
-    RECENCY,
     Call,
     OffPolicyLearner,
     OffPolicySettings,
-    Sampling,
     Trained,
     initial_tensors,
 )
@@ -40,7 +38,7 @@ _DEFAULTS = {**OffPolicyLearner.DEFAULTS, "gates": 256, "prior_scale": 3.0}
 _FIRST_TEMPERATURE, _TEMPERATURE_RATE = 0.01, 1e-3
 _LOG_TEMPERATURE_LIMITS = -8, 4  # about the first
 _HELD_NOISE_REDRAW = 0.3
-_YOUNG_UPDATES, _YOUNG_HEAT = 8000, math.log(10)  # the second is added to the log temperature
+_YOUNG_UPDATES, _N_STEPS_WHILE_YOUNG = 8000, 4
 _BINS = 51
 _PICTURE_FEATURES = 50
 _SMOOTHING = 0.75  # the standard deviation of a target's histogram, in bins
@@ -152,16 +150,17 @@ class SAC(OffPolicyLearner):
         return self._noisy(_HELD_NOISE_REDRAW)
 
     @property
-    def sampling(self) -> Sampling:
+    def usual_n_steps(self) -> int:
         """Young values see only a few steps ahead, so a fall looks like speed to them.
 
-        Where no ending punishes it, the body then learns to move as it lies, and recent rows would
-        keep it there. Longer returns show the loss sooner, but their bias would slow it later.
+        Where no ending punishes it, the body then learns to move as it lies. Longer returns show
+        the loss sooner, but their bias would later slow learning.
         """
-        if self._episodes_can_end:
-            return super().sampling
-        is_young = self.steps * self.settings.updates_per_step < self._young_updates
-        return Sampling(4, 0) if is_young else Sampling(1, RECENCY)
+        settings = self.settings
+        is_young = self.steps < min(_YOUNG_UPDATES / settings.updates_per_step, settings.steps / 5)
+        if is_young and not self._episodes_can_end:
+            return _N_STEPS_WHILE_YOUNG
+        return super().usual_n_steps
 
     def policy_weights(self, acting_weights: np.ndarray) -> np.ndarray:
         *trunk, last = self.actor.unflatten(acting_weights)
@@ -231,30 +230,17 @@ class SAC(OffPolicyLearner):
         metrics = {"entropy": entropy.mean(), "value_loss": error.mean()}
         return arrays, metrics | {"temperature": _temperature(arrays)}
 
-    @property
-    def _young_updates(self) -> float:
-        return float(min(_YOUNG_UPDATES, self.settings.steps * self.settings.updates_per_step / 5))
-
     def _noisy(self, usual_redraw: float) -> Exploration:
         redraw = self.settings.redraw
         return SquashedGaussian(usual_redraw if redraw is None else redraw)
 
     def _remember(self, rollout: Rollout) -> None:
         """Values bootstrap at a time limit, so the bins must reach past short episodes' returns."""
-        is_untrained = 2 * self.steps < max(1, self.settings.warmup_steps)
         super()._remember(rollout)
-        if is_untrained:
-            self._set_first_temperature()
         gamma = self.settings.gamma
         cut = (end for end in rollout.ends if end.final_observation is not None)
         if any(_MOSTLY_BEYOND < gamma**end.length < 1 for end in cut):
             self._widen_return_range(rollout.rewards.sum() / rollout.steps / (1 - gamma))
-
-    def _set_first_temperature(self) -> None:
-        """Without endings it starts hotter, so that it is slow to settle on a way of moving."""
-        heat = 0 if self._episodes_can_end else _YOUNG_HEAT * self._young_updates / _YOUNG_UPDATES
-        first = self.arrays["log_temperature"]
-        self.arrays["log_temperature"] = first._replace(tensors=np.array(heat, np.float32))
 
     def _logits(self, critics: Any, inputs: Array, actions: Array) -> Array:
         """[critics, samples, bins]. On a CPU, a loop is quicker than `vmap`."""
