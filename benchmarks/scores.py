@@ -48,7 +48,7 @@ PARTS = {
 SUITES = {
     "defaults": Suite(TUNED_ON, {"g2ppo": {}, "ppo": {}}, seeds=3),
     "fresh": Suite(TUNED_ON[1:2], {"g2ppo": {}}, seeds=5, first_seed=4),
-    "fresh-search": Suite([TUNED_ON[0], TUNED_ON[-1]], {"g2ppo": {}}, seeds=5, first_seed=9),
+    "fresh-search": Suite([TUNED_ON[0], TUNED_ON[-1]], {"g2ppo": {}}, seeds=5, first_seed=14),
     "sac": Suite([*TUNED_ON[1:5], "Humanoid-v5"], {"g2sac": {"steps": 300_000}}, seeds=3),
     "sac-long": Suite(TUNED_ON[1:2], {"g2sac": {}}, seeds=1),
     "pendulum": Suite(

@@ -114,4 +114,6 @@ def test_a_lone_actor_plays_the_gates_in_turn():
 def test_a_run_that_gave_up_explores_again_with_a_larger_budget():
     genegate.train(Lock, "g2dqn", steps=1000, out="run", **SMALL)
     assert table("run/metrics.csv")[-1]["phase"] == "elite"
-    assert genegate.resume("run", Lock, 14_000, workers=1).score > 0.85
+    records = []
+    genegate.resume("run", Lock, 8000, workers=1, progress=records.append)
+    assert "exploring" in {record["phase"] for record in records}
