@@ -19,7 +19,7 @@ test: .venv/dev.installed
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 bench: .venv/dev.installed .venv-peers/installed
-	$(BIN)/python benchmarks/speed.py $(ARGS)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

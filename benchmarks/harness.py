@@ -1,6 +1,6 @@
 """Runs one function in a fresh process, ours or the peers', and watches its memory.
 
-As a script, this is that process.
+Run as a module, this is that process.
 """
 
 import importlib
@@ -13,23 +13,26 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+ROOT = Path(__file__).resolve().parents[1]
+DOCS = ROOT / "docs"
 LONGEST_SECONDS = 1800
-PEERS = os.environ.get("PEERS_PYTHON", str(HERE.parent / ".venv-peers/bin/python"))
+PEERS = os.environ.get("PEERS_PYTHON", str(ROOT / ".venv-peers/bin/python"))
 
 
 def run(job, cores=None, **arguments):
-    """Call `module.function`, which returns a dict. Modules named `peer_*` run with the peers.
+    """Call `folder.module.function`, which returns a dict. Modules `peer_*` run with the peers.
 
     Adds `started`, the time of the launch, and `megabytes`, the peak over all its processes.
     """
     import psutil
 
-    python = PEERS if job.startswith("peer_") else sys.executable
+    python = PEERS if ".peer_" in job else sys.executable
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
-        command = [python, __file__, job, json.dumps(arguments), json.dumps(cores)]
+        command = [python, "-m", __name__, job, json.dumps(arguments), json.dumps(cores)]
         started, peak = time.time(), 0
-        process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
+        paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        variables = os.environ | {"PYTHONPATH": paths}
+        process = psutil.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log)
         while process.poll() is None:
             if time.time() > started + LONGEST_SECONDS:
                 process.kill()
@@ -75,6 +78,6 @@ if __name__ == "__main__":
     job, arguments, cores = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
     if cores:  # the one way to set the thread count of every library at once
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    module, function = job.split(".")
-    result = getattr(importlib.import_module(module), function)(**arguments)
+    module, function = job.rsplit(".", 1)
+    result = getattr(importlib.import_module(f"benchmarks.{module}"), function)(**arguments)
     Path("result.json").write_text(json.dumps(result))

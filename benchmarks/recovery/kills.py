@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import harness
+from benchmarks import harness
 
 GENEGATE = [sys.executable, "-m", "genegate"]
 KILLS = 5

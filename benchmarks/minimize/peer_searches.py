@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 import numpy as np
-from testfunctions import SIGMA, TARGET, problem
+
+from benchmarks.minimize.testfunctions import SIGMA, TARGET, problem
 
 
 class Finished(BaseException):

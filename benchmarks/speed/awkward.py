@@ -1,4 +1,4 @@
-"""Environments that are awkward to train on quickly. `awkward:NAME-v0` makes one."""
+"""Environments that are awkward to train on quickly. Importing this registers them."""
 
 import time
 

@@ -7,9 +7,8 @@ import statistics
 from itertools import pairwise
 from pathlib import Path
 
-import our_commands
-
 import genegate
+from benchmarks.speed import our_commands
 
 
 def ten_runs():

@@ -1,24 +1,21 @@
 """Train the runs behind the table of docs/memory.md, and print it.
 
-    python benchmarks/memory.py [POLICY...] [--tasks TASK...]
+    python -m benchmarks.learning.memory [POLICY...] [--tasks TASK...]
 
 It needs minigrid and popgym, here and beside the peers. Each score is appended to
-`benchmarks/results/memory.csv` as it comes, and runs that are already there are skipped.
+`results/memory.csv` as it comes, and runs that are already there are skipped.
 """
 
 import argparse
-import csv
-from itertools import product
-from pathlib import Path
 
-from harness import run, table
+from benchmarks.harness import run, table
+from benchmarks.saved import Saved
 
-RESULTS = Path(__file__).parent / "results/memory.csv"
 TASKS = {
-    "cartpole": ("hidden_state:CartPoleNoVelocity-v1", 150_000),
-    "pendulum": ("hidden_state:PendulumNoVelocity-v1", 300_000),
+    "cartpole": ("benchmarks.learning.hidden_state:CartPoleNoVelocity-v1", 150_000),
+    "pendulum": ("benchmarks.learning.hidden_state:PendulumNoVelocity-v1", 300_000),
     "repeat": ("popgym:popgym-RepeatPreviousEasy-v0", 1_000_000),
-    "maze": ("hidden_state:MemoryS7-v0", 2_000_000),
+    "maze": ("benchmarks.learning.hidden_state:MemoryS7-v0", 2_000_000),
 }
 PEER = "RecurrentPPO"
 POLICIES = {
@@ -52,21 +49,18 @@ def peer_settings(task):
     }
 
 
-def train(policy, task, seed):
+def train(task, policy, seed):
     env, steps = TASKS[task]
     given = {"env": env, "steps": STEPS.get((policy, task), steps), "seed": seed}
     if policy == PEER:
-        return run("peer_training.recurrent_score", **given, **peer_settings(task))
-    return run("our_training.score", **given, **POLICIES[policy])
+        result = run("speed.peer_training.recurrent_score", **given, **peer_settings(task))
+    else:
+        result = run("speed.our_training.score", **given, **POLICIES[policy])
+    return result["steps"], round(result["score"], 3), round(result["cpu_seconds"])
 
 
-def rows_of(policy, task):
-    rows = csv.DictReader(RESULTS.read_text().splitlines())
-    return [row for row in rows if (row["policy"], row["task"]) == (policy, task)]
-
-
-def cell(policy, task):
-    scores = [float(row["score"]) for row in rows_of(policy, task)]
+def cell(saved, policy, task):
+    scores = [saved.row(train, task, policy, seed)[1] for seed in seeds_of(policy)]
     budget = f" at {STEPS[policy, task]:,}" if (policy, task) in STEPS else ""
     return ", ".join(f"{score:z.{2 if abs(score) < 10 else 0}f}" for score in scores) + budget
 
@@ -76,12 +70,7 @@ if __name__ == "__main__":
     parser.add_argument("policies", nargs="*", help=", ".join(POLICIES))
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     options = parser.parse_args()
-    if not RESULTS.exists():
-        RESULTS.write_text("task,policy,seed,steps,score,cpu_seconds\n")
-    for policy, task in product(options.policies or POLICIES, options.tasks):
-        for seed in seeds_of(policy)[len(rows_of(policy, task)) :]:
-            result = train(policy, task, seed)
-            figures = "{steps},{score:.3f},{cpu_seconds:.0f}".format(**result)
-            with RESULTS.open("a") as file:
-                print(task, policy, seed, figures, sep=",", file=file)
-    table(["Task", *POLICIES], ([task, *(cell(p, task) for p in POLICIES)] for task in TASKS))
+    columns = ["task", "policy", "seed", "steps", "score", "cpu_seconds"]
+    saved, policies = Saved(__file__, "memory.csv", columns, 3), options.policies or POLICIES
+    rows = ([task, *(cell(saved, policy, task) for policy in policies)] for task in options.tasks)
+    table(["Task", *policies], rows)

@@ -7,9 +7,10 @@ import statistics
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-import harness
 import numpy as np
-from testfunctions import FUNCTIONS, SIGMA, TARGET, problem
+
+from benchmarks import harness
+from benchmarks.minimize.testfunctions import FUNCTIONS, SIGMA, TARGET, problem
 
 STRATEGIES = ["cma-es", "heuristic-es", "simple-es", "ars", "openai-es"]
 PEERS = ["differential_evolution", "nevergrad_default"]
@@ -31,7 +32,7 @@ def ours(algo, name, dimensions, seeds, budget):
 
 
 def median(contender, measure, name, dimensions, seeds, budget):
-    job = "functions.ours" if contender in STRATEGIES else "peer_searches.search"
+    job = "functions.ours" if contender in STRATEGIES else "minimize.peer_searches.search"
     result = harness.run(
         job, algo=contender, name=name, dimensions=dimensions, seeds=seeds, budget=budget
     )

@@ -5,11 +5,12 @@ import time
 import timeit
 
 import torch
-from harness import Stopwatch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
+
+from benchmarks.harness import Stopwatch
 
 SETTINGS = {
     ("ppo", False): {"n_steps": 512, "batch_size": 64, "n_epochs": 10},

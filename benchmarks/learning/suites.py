@@ -1,25 +1,24 @@
 """Train the runs behind the docs' score tables, and print those tables.
 
-    python benchmarks/scores.py SUITE...
+    python -m benchmarks.learning.suites SUITE...
 
-Each score is appended to `benchmarks/results/SUITE.csv` as it comes, and runs that are already
+Each score is appended to `results/SUITE.csv` as it comes, and runs that are already
 there are skipped. Delete the file to start again.
 """
 
 import argparse
-import csv
 import statistics
 from concurrent.futures import as_completed
 from itertools import product
-from pathlib import Path
 from typing import NamedTuple
 
 import loky
 
 import genegate
+from benchmarks.harness import table
+from benchmarks.saved import Saved
 from genegate.settings.presets import PLAIN_GATES
 
-RESULTS = Path(__file__).parent / "results"
 MUJOCO = ["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "InvertedPendulum-v5"]
 STRATEGIES = ["cma-es", "heuristic-es", "simple-es", "ars", "openai-es"]
 
@@ -29,6 +28,10 @@ class Suite(NamedTuple):
     algos: dict[str, dict]  # each one's settings, with `algo` where its name is not that
     seeds: int
     first_seed: int = 0
+
+    @property
+    def seed_range(self):
+        return range(self.first_seed, self.first_seed + self.seeds)
 
 
 TUNED_ON = ["Swimmer-v5", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"]
@@ -56,6 +59,12 @@ SUITES = {
     ),
     "dqn-cartpole": Suite(["CartPole-v1"], {"g2dqn": {"steps": 50_000}}, seeds=5),
     "dqn-lander": Suite(["LunarLander-v3"], {"g2dqn": {"steps": 150_000}}, seeds=5),
+    # It needs the studies extra.
+    "deep-sea": Suite(
+        ["genegate.studies.tasks:DeepSea"],
+        {"g2dqn": {"steps": 400_000, "env_kwargs": {"size": 30}, "output_search": False}},
+        seeds=10,
+    ),
     "untuned": Suite(UNTUNED, {algo: {"steps": 300_000} for algo in ("g2ppo", "ppo")}, seeds=3),
     "parts": Suite(
         ["HalfCheetah-v5"],
@@ -113,51 +122,36 @@ SUITES = {
 def score(env, algo, seed, settings):
     # One worker a run and one run a core is the quickest way through, and changes no result.
     run = genegate.train(env, seed=seed, workers=1, **{"algo": algo, **settings})
-    return {"env": env, "algo": algo, "seed": seed, "steps": run.steps, "score": f"{run.score:.3f}"}
+    return (env, algo, seed), (run.steps, round(run.score, 3))
 
 
-def read(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
-
-
-def run_missing(suite, path):
-    done = {(row["env"], row["algo"], int(row["seed"])) for row in read(path)}
-    missing = [
-        (env, algo, seed, suite.algos[algo])
-        for algo, env, seed in product(
-            suite.algos, suite.envs, range(suite.first_seed, suite.first_seed + suite.seeds)
-        )
-        if (env, algo, seed) not in done
+def run_missing(suite, saved):
+    executor = loky.get_reusable_executor(env={"PJRT_NPROC": "1"})  # XLA's threads change rounding
+    runs = [
+        executor.submit(score, env, algo, seed, suite.algos[algo])
+        for algo, env, seed in product(suite.algos, suite.envs, suite.seed_range)
+        if saved.get(env, algo, seed) is None
     ]
-    executor = loky.get_reusable_executor(
-        env={"PJRT_NPROC": "1"}
-    )  # XLA threads; they change rounding
-    for future in as_completed([executor.submit(score, *job) for job in missing]):
-        with path.open("a") as file:
-            print(*future.result().values(), sep=",", file=file)
+    for run in as_completed(runs):
+        saved.add(*run.result())
 
 
-def print_table(suite, rows):
+def print_table(suite, saved):
     def cell(env, algo):
-        scores = [float(r["score"]) for r in rows if (r["env"], r["algo"]) == (env, algo)]
+        scores = [saved.get(env, algo, seed)[-1] for seed in suite.seed_range]
         style = "z,.0f" if max(map(abs, scores)) >= 10 else "z.2f"
         return (
             f"{statistics.fmean(scores):{style}} ({min(scores):{style}} to {max(scores):{style}})"
         )
 
-    print("| Task |", " | ".join(f"`{algo}`" for algo in suite.algos), "|")
-    print("|---" * (len(suite.algos) + 1) + "|")
-    for env in suite.envs:
-        print(f"| {env} |", " | ".join(cell(env, algo) for algo in suite.algos), "|")
+    header = ["Task", *(f"`{algo}`" for algo in suite.algos)]
+    table(header, ([env, *(cell(env, algo) for algo in suite.algos)] for env in suite.envs))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", nargs="+", choices=SUITES)
     for name in parser.parse_args().suites:
-        path = RESULTS / f"{name}.csv"
-        if not path.exists():
-            RESULTS.mkdir(exist_ok=True)
-            path.write_text("env,algo,seed,steps,score\n")
-        run_missing(SUITES[name], path)
-        print_table(SUITES[name], read(path))
+        saved = Saved(__file__, f"{name}.csv", ["env", "algo", "seed", "steps", "score"], 3)
+        run_missing(SUITES[name], saved)
+        print_table(SUITES[name], saved)

@@ -1,6 +1,6 @@
 """`minimize` on COCO's BBOB suite, beside restarted SLSQP and pycma. Needs `coco-experiment`.
 
-    python benchmarks/bbob.py [METHOD...]
+    python -m benchmarks.minimize.bbob [METHOD...]
 
 Each search starts at a random point of [-4, 4]^n. It scores the share of 51 targets, from 100 to
 1e-8 above the optimum, that it reaches. `auto` was tuned on instances from 101.
@@ -12,7 +12,8 @@ from contextlib import suppress
 
 import cocoex
 import numpy as np
-from saved import Saved
+
+from benchmarks.saved import Saved
 
 TARGETS = np.logspace(2, -8, 51)
 CALLS_PER_DIMENSION = (20, 100, 1000)
@@ -75,7 +76,9 @@ def targets_reached(method, dimensions, function, instance):
 
 if __name__ == "__main__":
     budgets = [f"{calls}n" for calls in CALLS_PER_DIMENSION]
-    saved = Saved("bbob.csv", ["method", "dimensions", "function", "instance", *budgets], 4)
+    saved = Saved(
+        __file__, "bbob.csv", ["method", "dimensions", "function", "instance", *budgets], 4
+    )
     print("n", "method", *budgets, sep="\t")
     for n in DIMENSIONS:
         for method in sys.argv[1:] or ["auto", "slsqp", "pycma"]:

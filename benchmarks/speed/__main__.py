@@ -13,24 +13,24 @@ import sys
 import time
 from operator import itemgetter
 
-from harness import run, table
+from benchmarks.harness import run, table
 
 SECONDS = 5
 MUJOCO, ATARI = {"preset": "g2n-mujoco"}, {"preset": "g2n-atari"}
 GAMES = [f"{game}NoFrameskip-v4" for game in ("Breakout", "Pong", "Seaquest")]
 STRATEGIES = ["ars", "openai-es", "simple-es", "heuristic-es", "cma-es"]
-WIDE = ["awkward:Wide-v0", "awkward:Wider-v0"]
+WIDE = ["benchmarks.speed.awkward:Wide-v0", "benchmarks.speed.awkward:Wider-v0"]
 # A peer gets the best of these.
 LAYOUTS = [{"cores": 1}, {}, {"subprocesses": True}]
 
 
 def ours(env, algo, seconds=SECONDS, **settings):
-    return run("our_training.train", env=env, algo=algo, seconds=seconds, **settings)
+    return run("speed.our_training.train", env=env, algo=algo, seconds=seconds, **settings)
 
 
 def peer(job, layouts=LAYOUTS, seconds=SECONDS, **arguments):
     results = [
-        run(f"peer_training.{job}", seconds=seconds, **arguments, **each) for each in layouts
+        run(f"speed.peer_training.{job}", seconds=seconds, **arguments, **each) for each in layouts
     ]
     return max(results, key=lambda result: result["rate"])
 
@@ -40,7 +40,7 @@ def sb3(algo, env, **arguments):
 
 
 def bare(env):
-    return run("our_training.bare", env=env, seconds=2, stride=50)
+    return run("speed.our_training.bare", env=env, seconds=2, stride=50)
 
 
 def rates(*results):
@@ -77,11 +77,11 @@ def sizes():
         yield row("CartPole-v1")
         yield row("CartPole-v1", actors=256, horizon=64)
         yield from (row(env, epochs=5) for env in ("Humanoid-v5", *WIDE))
-        yield row("awkward:Uneven-v0")
-        yield row("awkward:Slow-v0", horizon=32)
+        yield row("benchmarks.speed.awkward:Uneven-v0")
+        yield row("benchmarks.speed.awkward:Slow-v0", horizon=32)
 
     table(["Steps a second", "genegate", "SB3", "Bare", "Lead", "MB"], rows())
-    uneven = "awkward:Uneven-v0"
+    uneven = "benchmarks.speed.awkward:Uneven-v0"
     table(
         ["Steps a second", "`ars`", "Bare"], [[uneven, *rates(ours(uneven, "ars"), bare(uneven))]]
     )
@@ -175,14 +175,17 @@ def vector():
 
 
 def atari():
-    def row(env, algo, rival, **settings):
+    """At genegate's defaults, and SB3 at its usual Atari settings."""
+
+    def row(env, algo, rival, actors):
         # One process with every thread is its fastest layout for pixels.
-        theirs = sb3(rival, env, layouts=[{}], seconds=10, actors=64 if settings else 8)
-        result = ours(env, algo, seconds=10, **settings)
+        theirs = sb3(rival, env, layouts=[{}], actors=actors)
+        result = ours(env, algo)
         memory = [f"{each['megabytes']:,.0f}" for each in (result, theirs)]
         return f"`{algo}`, {env}", *rates(result, theirs), lead(result, theirs), *memory
 
-    rows = [*(row(game, "g2ac", "a2c", **ATARI) for game in GAMES), row(GAMES[0], "g2ppo", "ppo")]
+    pairs = ("g2ppo", "ppo", 8), ("g2ac", "a2c", 16)
+    rows = (row(game, *pair) for pair in pairs for game in GAMES)
     table(["Steps a second", "genegate", "SB3", "Lead", "MB", "SB3's MB"], rows)
 
 
@@ -190,14 +193,14 @@ def costs():
     """Two runs take turns, so that the machine's noise falls on both."""
 
     def row(name, plain, other, seconds=20):
-        result = run("our_training.extra_time", plain=plain, other=other, seconds=seconds)
+        result = run("speed.our_training.extra_time", plain=plain, other=other, seconds=seconds)
         return name, f"{result['share']:+.1%}"
 
     def gates(env, plain, gated, **settings):
         return ({"env": env, "algo": algo, **settings} for algo in (plain, gated))
 
     def wrapped(name):
-        return {"env": f"layouts:{name}", "algo": "g2ppo"}
+        return {"env": f"benchmarks.speed.layouts:{name}", "algo": "g2ppo"}
 
     cheetah = {"env": "HalfCheetah-v5", "algo": "g2ppo"}
     replayed = {"env": "Ant-v5", "algo": "sac"}
@@ -221,7 +224,7 @@ def startup():
         return f"{result['first_round'] - result['started']:.1f} s", f"{result['megabytes']:,.0f}"
 
     def whole_run(steps):
-        result = run("our_training.whole_run", env="HalfCheetah-v5", steps=steps, **MUJOCO)
+        result = run("speed.our_training.whole_run", env="HalfCheetah-v5", steps=steps, **MUJOCO)
         return (
             f"A whole run of {steps:,} steps",
             f"{result['seconds']:.1f} s",
@@ -244,14 +247,17 @@ def startup():
 
 
 def act():
-    results = run("our_training.act", env="Hopper-v5"), run("peer_training.act", env="Hopper-v5")
+    results = (
+        run("speed.our_training.act", env="Hopper-v5"),
+        run("speed.peer_training.act", env="Hopper-v5"),
+    )
     row = ["Hopper-v5", *rates(*results), lead(*results)]
     table(["Calls a second", "`policy.act`", "SB3's `predict`", "Lead"], [row])
 
 
 def commands():
     small, large = (
-        run("our_commands.on_a_run", env=env, hidden=hidden)["seconds"]
+        run("speed.our_commands.on_a_run", env=env, hidden=hidden)["seconds"]
         for env, hidden in [("CartPole-v1", "64,64"), ("Humanoid-v5", "512,512")]
     )
     rows = [(f"`{name}`", f"{small[name]:.1f}", f"{large[name]:.1f}") for name in small]
@@ -259,7 +265,8 @@ def commands():
 
     def row(env, episodes):
         results = [
-            run(f"{side}_training.evaluate", env=env, episodes=episodes) for side in ("our", "peer")
+            run(f"speed.{side}_training.evaluate", env=env, episodes=episodes)
+            for side in ("our", "peer")
         ]
         return f"{env}, {episodes:,} episodes", *rates(*results, bare(env)), lead(*results)
 
@@ -269,7 +276,9 @@ def commands():
 
 def cheap():
     def row(algo):
-        results = [run("our_searches.cheap", algo=algo, budget=10**power) for power in (5, 6)]
+        results = [
+            run("minimize.our_searches.cheap", algo=algo, budget=10**power) for power in (5, 6)
+        ]
         seconds = [f"{result['seconds']:.1f}" for result in results]
         return algo, *seconds, f"{results[-1]['megabytes']:,.0f}"
 
@@ -279,7 +288,7 @@ def cheap():
 
 def minimize():
     def generation(algo, dimensions):
-        result = run("our_searches.generation", algo=algo, dimensions=dimensions)
+        result = run("minimize.our_searches.generation", algo=algo, dimensions=dimensions)
         return (
             f"{algo}, n = {dimensions:,}",
             f"{1e3 * result['seconds']:.3g}",
@@ -293,17 +302,17 @@ def minimize():
     ratios = [
         (
             f"`cma-es` / pycma's own loop {options}, n = {n}",
-            run("our_searches.overhead", dimensions=n, same=options != "at its defaults"),
+            run("minimize.our_searches.overhead", dimensions=n, same=options != "at its defaults"),
         )
         for options in ("with the same options", "at its defaults")
         for n in (10, 100)
     ]
-    ratios.append(("2 workers / 1, on calls of 50 ms", run("our_searches.parallel")))
+    ratios.append(("2 workers / 1, on calls of 50 ms", run("minimize.our_searches.parallel")))
     table(["Time", "Ratio"], ((name, f"{result['ratio']:.2f}") for name, result in ratios))
 
 
 def compare():
-    alone, both = (run("our_comparisons.ten_runs", cores)["seconds"] for cores in (1, 2))
+    alone, both = (run("speed.our_comparisons.ten_runs", cores)["seconds"] for cores in (1, 2))
     rows = [
         ("`compare`: 10 runs of 100,000 steps, on 1 core", f"{alone:.1f}"),
         ("The same on 2 cores", f"{both:.1f} ({both / alone:.2f} of that)"),
@@ -313,7 +322,7 @@ def compare():
 
 
 def ray():
-    result = run("our_comparisons.ray_generation", env="HalfCheetah-v5")
+    result = run("speed.our_comparisons.ray_generation", env="HalfCheetah-v5")
     row = ["HalfCheetah-v5", *(f"{1e3 * result[name]:.0f}" for name in ("local", "ray"))]
     row += [f"{result[name]:,}" for name in ("sent", "received")]
     table(["A generation of `ars`", "ms, local", "ms, Ray", "Bytes out", "Bytes back"], [row])

@@ -1,6 +1,6 @@
 """`tune` beside Optuna's TPE with median pruning, on the same space. Needs `optuna`.
 
-    python benchmarks/tuning.py
+    python -m benchmarks.learning.tuning
 
 Optuna runs until it has trained for as many steps as `tune` did in all three of its stages. The
 settings of each, and the defaults, are then trained on seeds that neither has seen.
@@ -10,9 +10,9 @@ from statistics import fmean
 
 import numpy as np
 import optuna
-from saved import Saved
 
 import genegate
+from benchmarks.saved import Saved
 from genegate.algorithms.registry import TRAIN
 
 TASKS = {  # the algorithm, the steps of a trial, and how many times each tuner is run
@@ -84,8 +84,8 @@ def contest(env, seed):
 if __name__ == "__main__":
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     columns = ["tune", "optuna", "reported by tune", "steps", "optuna's trials"]
-    saved = Saved("tuning.csv", ["env", "seed", *columns], 2)
-    defaults = Saved("tuning-defaults.csv", ["env", "defaults"], 1)
+    saved = Saved(__file__, "tuning.csv", ["env", "seed", *columns], 2)
+    defaults = Saved(__file__, "tuning-defaults.csv", ["env", "defaults"], 1)
     print("env", "defaults", *columns, sep="\t")
     for env, (_, _, repeats) in TASKS.items():
         means = np.mean([saved.row(contest, env, seed) for seed in range(repeats)], axis=0)

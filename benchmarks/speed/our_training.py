@@ -5,9 +5,8 @@ import time
 import timeit
 from contextlib import suppress
 
-from harness import Stopwatch
-
 import genegate
+from benchmarks.harness import Stopwatch
 
 
 class Enough(Exception):

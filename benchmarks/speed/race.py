@@ -1,8 +1,8 @@
 """How much sooner `genegate train` reaches the final score of Stable-Baselines3's default PPO.
 
-    python benchmarks/race.py   # prints the table, and draws docs/race.svg
+    python -m benchmarks.speed.race   # prints the table, and draws docs/race.svg
 
-SB3's runs take minutes, so each is kept in `benchmarks/results/sb3.jsonl`. Its seconds hold only
+SB3's runs take minutes, so each is kept in `results/sb3.jsonl`. Its seconds hold only
 for one machine: delete the file on another.
 """
 
@@ -15,15 +15,16 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from pathlib import Path
 
 import numpy as np
-from harness import HERE, run, table
 
 import genegate
+from benchmarks.harness import DOCS, run, table
 from genegate.reporting.charts import Line, line_chart, side_by_side
 
 ENVS, SEEDS, OUR_SEEDS = ["HalfCheetah-v5", "Hopper-v5", "Swimmer-v5"], 1, 3
-THEIRS = HERE / "results/sb3.jsonl"
+THEIRS = Path(__file__).parent / "results/sb3.jsonl"
 
 
 def their_runs():
@@ -34,7 +35,7 @@ def their_runs():
 
     def train(env, seed):
         if not any((row["env"], row["seed"]) == (env, seed) for row in rows()):
-            result = run("peer_training.default_ppo", env=env, seed=seed)
+            result = run("speed.peer_training.default_ppo", env=env, seed=seed)
             row = {
                 "env": env,
                 "seed": seed,
@@ -96,4 +97,4 @@ if __name__ == "__main__":
     header = ["Task", "SB3's final score", "Its seconds", "genegate's seconds", "Times sooner"]
     table(header, (row(env, runs) for env in ENVS))
     first = [next(each for each in runs if each["env"] == env) for env in ENVS[:2]]
-    (HERE.parent / "docs/race.svg").write_text(side_by_side([*map(chart, first)]))
+    (DOCS / "race.svg").write_text(side_by_side([*map(chart, first)]))

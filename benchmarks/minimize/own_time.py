@@ -1,6 +1,6 @@
 """The CPU time that `minimize` itself takes for each call, on functions that take next to none.
 
-python benchmarks/own_time.py
+python -m benchmarks.minimize.own_time
 """
 
 import time

@@ -1,6 +1,6 @@
 """`minimize` at 60 and 200 calls, beside Optuna, Nevergrad and COBYQA. Needs the first two.
 
-    python benchmarks/dear_calls.py [METHOD...]
+    python -m benchmarks.minimize.dear_calls [METHOD...]
 
 A search scores how far its answer's true value is above the best known, or infinity if that answer
 is not feasible. `auto` was tuned on seeds from 100. Nevergrad 1.0.12 needs NumPy below 2.4.
@@ -12,9 +12,10 @@ import warnings
 from contextlib import suppress
 
 import numpy as np
-from design_problems import PROBLEMS
-from saved import Saved
 from scipy import optimize, stats
+
+from benchmarks.minimize.design_problems import PROBLEMS
+from benchmarks.saved import Saved
 
 BUDGETS = 60, 200
 SEEDS = {"auto": 15, "optuna": 15, "nevergrad": 5, "cobyqa": 15}  # Nevergrad is slow
@@ -154,7 +155,7 @@ def gaps(method, name, seed):
 
 if __name__ == "__main__":
     methods = sys.argv[1:] or list(SEEDS)
-    saved = Saved("dear-calls.csv", ["method", "problem", "seed", *map(str, BUDGETS)], 3)
+    saved = Saved(__file__, "dear-calls.csv", ["method", "problem", "seed", *map(str, BUDGETS)], 3)
     wins = clear_losses = 0
     print("| Problem | Calls |", " | ".join(methods), "|")
     for name in PROBLEMS:

@@ -1,13 +1,13 @@
 """Whether the value that `noisy=True` reports is honest, over 200 seeds of 60 calls.
 
-python benchmarks/noisy_estimates.py
+python -m benchmarks.minimize.noisy_estimates
 """
 
 import numpy as np
-from design_problems import PROBLEMS, branin
-from saved import Saved
 
 import genegate
+from benchmarks.minimize.design_problems import PROBLEMS, branin
+from benchmarks.saved import Saved
 
 SEEDS, BUDGET, STD = range(200), 60, PROBLEMS["noisy Branin"].noise
 NOISES = {"normal": lambda rng: rng.normal(), "skewed": lambda rng: rng.exponential() - 1}
@@ -36,7 +36,7 @@ def summary(noise):
 
 if __name__ == "__main__":
     columns = ["noise", "mean error", "its standard error", "share held", "lowest draw's error"]
-    saved = Saved("noisy-estimates.csv", columns, 1)
+    saved = Saved(__file__, "noisy-estimates.csv", columns, 1)
     print(*columns, sep="\t")
     for noise in NOISES:
         print(noise, *(f"{each:.3f}" for each in saved.row(summary, noise)), sep="\t")

@@ -8,9 +8,9 @@ from functools import partial
 
 import cma
 import numpy as np
-from testfunctions import SIGMA, problem
 
 import genegate
+from benchmarks.minimize.testfunctions import SIGMA, problem
 from genegate.evolution.cmaes import BOLD_OPTIONS
 
 
