@@ -285,7 +285,6 @@ def test_a_picture_is_remembered():
     [
         (Recall, "dqn", {"policy": "gru"}, "policy is a setting of g2ppo, ppo, g2ac, a2c"),
         (Recall, "ppo", {"policy": "gru", "horizon": 1}, "horizon cannot be 1"),
-        (Spot, "ppo", {"whiten_inputs": True}, "whiten_inputs cannot be true"),
     ],
 )
 def test_what_cannot_work_is_refused(env, algo, settings, message):

@@ -14,6 +14,7 @@ from genegate.cli.main import main
 from genegate.collect.collector import Collector
 from genegate.envs.sources import env_source
 from genegate.networks.exploration import Exploration
+from genegate.settings.jobs import TrainSettings
 
 WIDTH = 3
 
@@ -75,7 +76,7 @@ class Repeatable(Exploration):
 def collecting(env, frames=2):
     source = env_source(env)
     facts = source.probe().stacking(frames)
-    spec = facts.policy_spec((4,), True)
+    spec = facts.policy_spec(TrainSettings(hidden=(4,)))
     parameters = spec.initial(5, False, 0, 3.0)
     with Collector(source, spec, facts, 1) as collector:
         collector.start_actors(WIDTH, 0)

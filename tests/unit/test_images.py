@@ -9,9 +9,9 @@ from genegate.networks.layers import Conv
 from genegate.networks.network import Network
 
 
-def image_network(shape, hidden=(16,)):
+def image_network(shape, hidden=(16,), convolutions="nature"):
     pixels = pixels_of(spaces.Box(0, 255, shape, np.uint8), "picture")
-    return Network.of(pixels.inputs, hidden, 3, [(0, pixels)])
+    return Network.of(pixels.inputs, hidden, 3, [(0, pixels)], convolutions=convolutions)
 
 
 @pytest.mark.parametrize(
@@ -26,8 +26,9 @@ def image_network(shape, hidden=(16,)):
         ((4, 32, 48, 3), (32, 48, 12)),
     ],
 )
-def test_any_image_gets_a_network_of_bounded_size(shape, grid):
-    network = image_network(shape, (512,))
+@pytest.mark.parametrize("convolutions", ["nature", "light"])
+def test_any_image_gets_a_network_of_bounded_size(shape, grid, convolutions):
+    network = image_network(shape, (512,), convolutions)
     assert network.layers[0].grid == grid
     assert network.size < 5_000_000
 
@@ -46,7 +47,7 @@ def test_vectors_and_tables_are_no_images(space):
     assert kind_of(space, np.array([space.low, space.high])) == "values"
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (4, 2), (8, 4)])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (4, 2), (8, 4), (6, 6)])
 def test_a_convolution_equals_its_definition_and_sees_the_last_pixel(kernel, stride):
     conv, rng = Conv(11, 14, 2, 3, kernel, stride), np.random.default_rng(0)
     tensors = {name: rng.normal(size=shape) for name, shape in conv.shapes.items()}

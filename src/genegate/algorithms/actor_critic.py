@@ -1,6 +1,8 @@
 """The update that PPO and A2C share: advantages from a critic, then gradient steps on both."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Literal, cast
@@ -32,6 +34,7 @@ from genegate.streams import Stream, stream
 # Below this many samples an update, handing the critic to a thread costs more than it saves.
 _SAMPLES_WORTH_A_THREAD = 4096
 _WORTH_WHITENING, _MOST_TO_WHITEN = 256, 4096  # inputs; the cost grows as their cube
+_CHANNELS_WORTH_WHITENING = 12  # four frames in colour
 _MEMORY_AFTER_AN_IMAGE = 128  # units, which read the dense layer that follows the convolutions
 
 
@@ -61,16 +64,28 @@ class ActorCritic(GradientLearner):
     def defaults_for(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
         if not (images := facts.observations.images):
             return {}
-        width = max(dense_width(pixels) for _, pixels in images)
+        width = dense_width(images, "nature")
         rewards = {"clip_rewards": True, "normalize_rewards": False} if facts.atari_repeat else {}
         own = {"hidden": (width,), "entropy_weight": 0.01, "initial_log_std": -0.5}
-        return own | PLAIN_LEARNER | rewards
+        return PLAIN_LEARNER | own | rewards
 
     @classmethod
-    def defaults_with_memory(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
+    def defaults_on_large_images(cls, facts: EnvFacts) -> dict[str, Any]:
+        images = facts.observations.images
+        one_picture = [field.kind for field in facts.observations.fields] == ["picture"]
+        return {
+            "convolutions": "light",
+            "hidden": (dense_width(images, "light"),),
+            "whiten_inputs": one_picture and images[0][1].grid[2] <= _CHANNELS_WORTH_WHITENING,
+        }
+
+    @classmethod
+    def defaults_with_memory(
+        cls, facts: EnvFacts, steps: int, without: Mapping[str, Any]
+    ) -> dict[str, Any]:
         if not facts.observations.images:
             return {"whiten_inputs": facts.observations.size <= _WORTH_WHITENING}
-        return {"hidden": (*cls.defaults_for(facts, steps)["hidden"], _MEMORY_AFTER_AN_IMAGE)}
+        return {"hidden": (*without["hidden"], _MEMORY_AFTER_AN_IMAGE)}
 
     @classmethod
     def kind(cls, settings: Any) -> NetworkKind:
@@ -80,11 +95,13 @@ class ActorCritic(GradientLearner):
     def check(cls, spec: PolicySpec, settings: Any) -> None:
         if spec.network.recurrent and settings.horizon == 1:
             raise InputError("a memory is learnt from consecutive steps, so horizon cannot be 1")
-        observations = spec.observations
-        if settings.whiten_inputs and (observations.images or observations.size > _MOST_TO_WHITEN):
-            raise InputError(
-                f"whiten_inputs cannot be true for images, or over {_MOST_TO_WHITEN:,} inputs"
-            )
+        read = spec.observations.size
+        if spec.network.convolutional:
+            read = math.prod(spec.network.layers[1].shapes["weight"][:-1])
+        elif settings.whiten_inputs and spec.observations.images:
+            raise InputError("whiten_inputs cannot be true where an image is among other inputs")
+        if settings.whiten_inputs and read > _MOST_TO_WHITEN:
+            raise InputError(f"whiten_inputs cannot be true for over {_MOST_TO_WHITEN:,} inputs")
 
     def __init__(self, spec: PolicySpec, settings: Any, start: Parameters) -> None:
         super().__init__(spec, settings, start)
@@ -135,7 +152,9 @@ class ActorCritic(GradientLearner):
         returns = seen.samples(before.values + advantages)
         scaled = self.scaled_advantages(seen.samples(advantages))
         taken = seen.samples((seen.logit_masks, seen.raw_actions))
-        whitening = whitening_matrix(seen.samples(seen.inputs)) if settings.whiten_inputs else None
+        whitening = None
+        if settings.whiten_inputs:
+            whitening = whitening_matrix(self.spec.network, pair.observed(seen))
 
         def loss(weights: Arrays, inputs: Any, taken: Any, *targets: Array) -> Array:
             old_log_probs, advantages, returns = targets

@@ -52,7 +52,7 @@ class Evolved(Algorithm):
         return network | ({"population": width} if width > self.defaults["population"] else {})
 
     def first_policy(self, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
-        spec = facts.policy_spec(settings.hidden, settings.scale_actions, settings.policy)
+        spec = facts.policy_spec(settings, settings.policy)
         # Evolution starts from no preference at all.
         first = spec.initial(settings.seed, settings.normalize_observations, _LOG_STD, 0.0)
         for layer, tensors in zip(

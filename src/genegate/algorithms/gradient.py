@@ -89,7 +89,7 @@ class GradientLearner(CompiledLearner):
 
     @classmethod
     def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
-        spec = facts.policy_spec(settings.hidden, settings.scale_actions, cls.kind(settings))
+        spec = facts.policy_spec(settings, cls.kind(settings))
         # The likeliest action can leave a game waiting for ever, so the papers score by sampling.
         spec = replace(spec, sampled=settings.sampled or bool(facts.atari_repeat))
         gains, log_std = (_OUTPUT_GAIN, settings.input_gain), settings.initial_log_std or 0.0

@@ -134,14 +134,14 @@ class OffPolicyLearner(CompiledLearner, ReplayLearner):
             "warmup_steps": min(steps // 10, 5120),
         }
         if images := facts.observations.images:
-            width = max(dense_width(pixels) for _, pixels in images)
+            width = dense_width(images, "nature")
             defaults |= {"hidden": (width,), "minibatch": 32, "learning_rate": 3e-4}
             defaults |= {"updates_per_step": defaults["updates_per_step"] / 4}
         return defaults | {"clip_rewards": bool(facts.atari_repeat)}
 
     @classmethod
     def first_policy(cls, facts: EnvFacts, settings: Any) -> tuple[PolicySpec, Parameters]:
-        spec = facts.policy_spec(settings.hidden, settings.scale_actions)
+        spec = facts.policy_spec(settings)
         spec = replace(spec, network=cls.policy_network(spec.network.with_rms_norm()))
         first = spec.initial(settings.seed, settings.normalize_observations, _LOG_STD, 0.0)
         rng = stream(settings.seed, Stream.ACTOR_WEIGHTS)

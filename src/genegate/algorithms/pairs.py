@@ -30,9 +30,9 @@ class Pair:
     def __init__(self, spec: PolicySpec, settings: Any) -> None:
         self._spec, observations = spec, spec.observations
         kind = spec.network.kind if spec.network.recurrent else "mlp"
-        activation = settings.critic_activation
+        like_the_actor = observations.images, kind, settings.critic_activation
         self.critic = Network.of(
-            observations.size, settings.hidden, 1, observations.images, kind, activation
+            observations.size, settings.hidden, 1, *like_the_actor, spec.network.convolutions
         )
         self.networks = {"actor": spec.network, "critic": self.critic}
 
@@ -50,6 +50,10 @@ class Pair:
         values, next_values = (self.values(weights, x) for x in (seen.inputs, seen.next_inputs))
         inputs = seen.samples(seen.inputs)
         return Review(self._outputs(weights, inputs, gate), values, next_values, inputs, {})
+
+    def observed(self, seen: Transitions) -> Array:
+        """What the networks' first layers read [samples, size]."""
+        return seen.samples(seen.inputs)
 
     def select(self, inputs: Any, minibatch: Minibatch) -> Any:
         return rows_at(inputs, minibatch.samples)

@@ -85,6 +85,9 @@ class SharedTrunk(Pair):
         outputs = self._outputs(weights, seen.samples(features), gate)
         return Review(outputs, values, next_values, seen.samples(seen.inputs), {})
 
+    def observed(self, seen: Transitions) -> Array:
+        return seen.samples(seen.inputs.frames)
+
     def apply(self, weights: Arrays, inputs: Seen, gate: Array | None) -> tuple[Array, Array]:
         tensors, activations = self._spec.network.unflatten(weights["actor"]), inputs.activations
         if self._several_steps:

@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman and others, 2017)."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,14 @@ _SMALL_BUDGET, _FULL_BUDGET = 50_000, 300_000
 _WIDE = 64  # values in Box observations
 # An action that another gate took can be so unlikely that its ratio would overflow a float32.
 _LARGEST_LOG_RATIO = 60
+_ON_IMAGES = {"horizon": 128, "epochs": 4, "minibatch": 256, "learning_rate": 3e-4}
+_ON_LARGE_IMAGES = {
+    "actors": 16,
+    "horizon": 64,
+    "epochs": 3,
+    "learning_rate": 1e-3,
+    "gae_lambda": 0.9,
+}
 _WITH_MEMORY = {"epochs": 4, "gae_lambda": 0.85, "input_gain": 1.0, "input_decay": 0.0}
 _MEMORY_ON_A_SMALL_BUDGET = {"horizon": 128, "minibatch": 256, "learning_rate": 3e-3, "gamma": 0.98}
 _MEMORY_ON_A_FULL_BUDGET = {"horizon": 256, "minibatch": 512, "learning_rate": 2e-3, "gamma": 0.99}
@@ -74,19 +83,24 @@ class PPO(ActorCritic):
         of lower variance.
         """
         if facts.observations.images:
-            own = {"horizon": 128, "epochs": 4, "minibatch": 256, "learning_rate": 3e-4}
-            return super().defaults_for(facts, steps) | own
+            return super().defaults_for(facts, steps) | _ON_IMAGES
         values = int(facts.observations.continuous_columns.sum())
         wide = {"epochs": 5, "gamma": 0.99, "gae_lambda": 0.85} if values > _WIDE else {}
         return {"input_decay": min(1.0, values / 100), **wide, **_for_budget(steps, wide)}
 
     @classmethod
-    def defaults_with_memory(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
+    def defaults_on_large_images(cls, facts: EnvFacts) -> dict[str, Any]:
+        return super().defaults_on_large_images(facts) | _ON_LARGE_IMAGES
+
+    @classmethod
+    def defaults_with_memory(
+        cls, facts: EnvFacts, steps: int, without: Mapping[str, Any]
+    ) -> dict[str, Any]:
         """A pass costs several times as much, so it makes fewer, with longer steps.
 
         What is worth remembering pays only once it is used, so it also explores for longer.
         """
-        shared = super().defaults_with_memory(facts, steps)
+        shared = super().defaults_with_memory(facts, steps, without)
         if facts.observations.images:
             return shared
         continuous = facts.bare_spec().actions.log_std_size > 0

@@ -99,7 +99,8 @@ def critic_network(spec: PolicySpec, hidden: tuple[int, ...]) -> Network:
     if not images or not hidden:
         return Network.of(spec.observations.size + actions, hidden, _BINS, images).with_rms_norm()
     inputs = spec.observations.size + actions
-    *convolutions, dense, _ = Network.of(inputs, hidden[:1], _BINS, images).layers
+    wide = Network.of(inputs, hidden[:1], _BINS, images, convolutions=spec.network.convolutions)
+    *convolutions, dense, _ = wide.layers
     narrow = Part(Dense(dense.inputs - actions, _PICTURE_FEATURES, "tanh"), 0, actions)
     head = Network.of(narrow.outputs, (hidden[0], *hidden), _BINS).with_rms_norm()
     return Network((*convolutions, narrow, *head.layers))

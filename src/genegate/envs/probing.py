@@ -20,6 +20,7 @@ from genegate.networks.network import NetworkKind
 from genegate.networks.observations import ObservationCodec
 from genegate.networks.spaces import sized_part
 from genegate.networks.spec import PolicySpec
+from genegate.settings.jobs import TrainSettings
 
 NEW_API = (
     "subclass gymnasium.Env, with reset(*, seed=None, options=None) returning (observation, info) "
@@ -47,10 +48,9 @@ class EnvFacts(NamedTuple):
     def observation_space(self) -> gymnasium.Space[Any]:
         return self.observations.space
 
-    def policy_spec(
-        self, hidden: Sequence[int], scale_actions: bool, kind: NetworkKind = "mlp"
-    ) -> PolicySpec:
-        spec = PolicySpec.of(self.observations, self.action_space, hidden, scale_actions, kind)
+    def policy_spec(self, settings: TrainSettings, kind: NetworkKind = "mlp") -> PolicySpec:
+        shape = settings.hidden, settings.scale_actions, kind, settings.convolutions
+        spec = PolicySpec.of(self.observations, self.action_space, *shape)
         return replace(self.masking(spec), atari_repeat=self.atari_repeat)
 
     def stacking(self, frames: int) -> "EnvFacts":

@@ -13,9 +13,9 @@ from genegate.learning.algorithm import Algorithm
 from genegate.learning.best import BestPolicy
 from genegate.learning.learner import Learner, ReplayLearner
 from genegate.learning.trainer import RolloutTrainer, Trainer
+from genegate.networks.images import is_large
 from genegate.networks.layers import RECURRENT
 from genegate.networks.spec import Parameters, PolicySpec
-from genegate.settings.presets import PLAIN_GATES
 
 MAX_BATCH_VALUES = 2**28
 _SHORTEST_HORIZON = 16  # to which a wide vector environment shortens the default
@@ -34,12 +34,14 @@ class Learning(Algorithm):
         self.takes_presets = learner.TAKES_PRESETS
 
     def defaults_for(self, facts: EnvFacts, given: Mapping[str, Any], steps: int) -> dict[str, Any]:
-        gates = PLAIN_GATES if facts.observations.images else {}
-        if ExplorerSettings in self.parts:
-            gates = {name: value for name, value in gates.items() if name == "output_search"}
-        defaults = gates | self._learner.defaults_for(facts, steps)
+        defaults = self._learner.defaults_for(facts, steps)
+        if facts.observations.images:  # whole episodes, in NumPy, would cost more than they found
+            defaults |= {"output_search": False}
+        large = any(is_large(pixels) for _, pixels in facts.observations.images)
+        if large and given.get("convolutions") != "nature":
+            defaults |= self._learner.defaults_on_large_images(facts)
         if given.get("policy") in RECURRENT:
-            defaults |= self._learner.defaults_with_memory(facts, steps)
+            defaults |= self._learner.defaults_with_memory(facts, steps, defaults)
         if actors := 1 if facts.one_instance else facts.num_envs:
             # As many steps between updates as the usual actors would take.
             usual: Any = self.model.model_construct(**{**self.defaults, **defaults})

@@ -23,6 +23,7 @@ from genegate.policy.policy import Policy
 from genegate.runs.folder import Checkpoint, RunFolder, check_free
 from genegate.runs.provenance import described
 from genegate.runs.validation import described_validation
+from genegate.settings.presets import PRESETS
 from genegate.training.callbacks import Callback, checked_callbacks
 from genegate.workers.backends import backend_at
 
@@ -102,7 +103,8 @@ def planned(
     facts = source.probe().stacking(given.frame_stack)
     for name in facts.left_out:
         source.say_once(f"{name} has no fixed size, so the policy does not see it")
-    fixed = settings if saved is None else _inherited_settings(saved) | settings
+    inherited = {} if saved is None else _inherited_settings(saved)
+    fixed = PRESETS.get(preset or "", {}) | inherited | settings
     checked = _settings(
         algo, preset, settings, saved, TRAIN[algo].defaults_for(facts, fixed, given.steps)
     )
@@ -160,6 +162,8 @@ def _inherited_settings(policy: Policy) -> dict[str, Any]:
     spec, hidden = policy.spec, policy.spec.network.hidden
     inherited: dict[str, Any] = {"policy": spec.network.kind, "scale_actions": spec.scale_actions}
     inherited["frame_stack"] = spec.observations.frames
+    if spec.network.convolutions:
+        inherited["convolutions"] = spec.network.convolutions
     if spec.observations.continuous:
         inherited["normalize_observations"] = policy.parameters.moments is not None
     return inherited | ({"hidden": hidden} if hidden else {})

@@ -54,8 +54,15 @@ class Learner(Stateful, ABC):
         return {}
 
     @classmethod
-    def defaults_with_memory(cls, facts: EnvFacts, steps: int) -> dict[str, Any]:
-        """Laid over those, for a recurrent policy."""
+    def defaults_on_large_images(cls, facts: EnvFacts) -> dict[str, Any]:
+        """Laid over those, unless the Nature network is asked for."""
+        return {}
+
+    @classmethod
+    def defaults_with_memory(
+        cls, facts: EnvFacts, steps: int, without: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """For a recurrent policy, laid over the defaults `without` one."""
         return {}
 
     @classmethod

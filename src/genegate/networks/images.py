@@ -1,6 +1,7 @@
 """Which observations are images, and the convolutions that fit them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from gymnasium import Space, spaces
 from genegate.networks.layers import Conv, Pixels
 
 Kind = Literal["values", "picture", "grid"]
+Convolutions = Literal["nature", "light"]
 
 _SHORTEST_SIDE = 4
 _SHORTEST_SIDE_OF_A_GRID = 20  # a dense network learns a smaller one sooner
@@ -16,13 +18,17 @@ _PICTURE_BOUNDS = (0, 1), (-1, 1), (0, 255)
 _SHARE_OF_BOUNDS_SEEN = 0.25
 _MOST_CELLS = 128  # in the last convolution's output, which a dense layer has to read
 
-# By the image's shorter side: the convolutions as (filters, kernel, stride), and the width of
-# the dense layer after them. The first is the network of Mnih and others (2015).
-_PLANS = (
-    (60, [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512),
-    (20, [(16, 4, 2), (32, 4, 2)], 256),
-    (0, [(16, 3, 1)], 128),
-)
+_LARGE, _MIDDLING = 60, 20  # an image's shorter side
+
+# Each plan is the convolutions as (filters, kernel, stride), and the width of the dense layer.
+_Plan = tuple[list[tuple[int, int, int]], int]
+_LARGE_PLANS: dict[Convolutions, _Plan] = {
+    "nature": ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512),  # Mnih and others (2015)
+    # Its first kernels do not overlap, so it multiplies each pixel once, yet leaves none out.
+    "light": ([(16, 6, 6), (32, 4, 2)], 256),
+}
+_MIDDLING_PLAN: _Plan = [(16, 4, 2), (32, 4, 2)], 256
+_SMALL_PLAN: _Plan = [(16, 3, 1)], 128
 _HALVING = (64, 4, 2)
 
 
@@ -69,19 +75,29 @@ def pixels_of(space: Any, kind: Kind, frames: int = 1) -> Pixels | None:
     return Pixels(shape, axes, *map(float, bounds))
 
 
-def _plan(pixels: Pixels) -> tuple[list[tuple[int, int, int]], int]:
-    side = min(pixels.grid[:2])
-    return next((convs, width) for least, convs, width in _PLANS if side >= least)
+def is_large(pixels: Pixels) -> bool:
+    return min(pixels.grid[:2]) >= _LARGE
 
 
-def dense_width(pixels: Pixels) -> int:
-    return _plan(pixels)[1]
+def _plan(pixels: Pixels, choice: Convolutions) -> _Plan:
+    if is_large(pixels):
+        return _LARGE_PLANS[choice]
+    return _MIDDLING_PLAN if min(pixels.grid[:2]) >= _MIDDLING else _SMALL_PLAN
 
 
-def convolutions(pixels: Pixels) -> list[Pixels | Conv]:
+def dense_width(images: Sequence[tuple[int, Pixels]], choice: Convolutions) -> int:
+    return max(_plan(pixels, choice)[1] for _, pixels in images)
+
+
+def choice_that_begins_with(conv: Conv) -> Convolutions | None:
+    shape = conv.filters, conv.kernel, conv.stride
+    return next((name for name, (convs, _) in _LARGE_PLANS.items() if convs[0] == shape), None)
+
+
+def image_layers(pixels: Pixels, choice: Convolutions) -> list[Pixels | Conv]:
     """The input layer, and convolutions that leave a dense layer a bounded number of cells."""
     layers: list[Pixels | Conv] = [pixels]
-    grid, waiting = pixels.grid, list(_plan(pixels)[0])
+    grid, waiting = pixels.grid, list(_plan(pixels, choice)[0])
     while waiting or math.prod(grid[:2]) > _MOST_CELLS:
         conv = Conv(*grid, *(waiting.pop(0) if waiting else _HALVING))
         layers.append(conv)

@@ -13,7 +13,7 @@ from typing import Literal, cast
 
 import numpy as np
 
-from genegate.networks.images import convolutions
+from genegate.networks.images import Convolutions, choice_that_begins_with, image_layers
 from genegate.networks.layers import RECURRENT, Array, Conv, Dense, Layer, Part, Pixels, Recurrent
 
 Tensors = list[dict[str, Array]]  # for each layer, its arrays by name
@@ -34,6 +34,7 @@ class Network:
         images: Sequence[tuple[int, Pixels]] = (),
         kind: NetworkKind = "mlp",
         activation: Literal["relu", "tanh"] = "tanh",
+        convolutions: Convolutions | None = None,
     ) -> "Network":
         """`images`, each with its first column, go through convolutions if anything is `hidden`.
 
@@ -44,7 +45,7 @@ class Network:
         layers: list[Layer] = []
         for before, pixels in reversed(images):  # so that the earlier ones stay where they are
             after = inputs - before - pixels.inputs
-            own = convolutions(pixels) if hidden else [pixels]
+            own = image_layers(pixels, convolutions or "nature") if hidden else [pixels]
             layers += [Part(layer, before, after) if before or after else layer for layer in own]
             inputs = layers[-1].outputs
         widths = [inputs, *hidden]
@@ -74,6 +75,13 @@ class Network:
     def convolutional(self) -> bool:
         """Whether its whole input is one image, which goes through convolutions."""
         return any(isinstance(layer, Conv) for layer in self.layers)
+
+    @property
+    def convolutions(self) -> Convolutions | None:
+        """Those that it reads a large image with, if it has one."""
+        layers = (layer.layer if isinstance(layer, Part) else layer for layer in self.layers)
+        choices = (choice_that_begins_with(layer) for layer in layers if isinstance(layer, Conv))
+        return next(filter(None, choices), None)
 
     @property
     def recurrent(self) -> bool:

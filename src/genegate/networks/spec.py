@@ -9,6 +9,7 @@ from gymnasium import Space
 
 from genegate.errors import InputError
 from genegate.networks.actions import ActionCodec
+from genegate.networks.images import Convolutions
 from genegate.networks.network import Network, NetworkKind
 from genegate.networks.normaliser import Moments, Normaliser
 from genegate.networks.observations import ObservationCodec
@@ -36,9 +37,11 @@ class PolicySpec:
         hidden: Sequence[int],
         scale_actions: bool,
         kind: NetworkKind = "mlp",
+        convolutions: Convolutions | None = None,
     ) -> "PolicySpec":
         actions = ActionCodec(action_space, scale_actions)
-        network = Network.of(observations.size, hidden, actions.size, observations.images, kind)
+        sizes = observations.size, hidden, actions.size
+        network = Network.of(*sizes, observations.images, kind, convolutions=convolutions)
         if network.size > MAX_WEIGHTS:
             raise InputError(
                 f"the network would have {network.size:,} weights, and the limit is "

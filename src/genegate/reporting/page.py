@@ -12,7 +12,7 @@ from genegate.reporting.groups import Entry, Task, differing
 from genegate.reporting.progress import number
 from genegate.reporting.tables import Table
 from genegate.reporting.verdict import NOTHING_TO_COMPARE, Verdict
-from genegate.runs.files import read_versions
+from genegate.runs.files import CONFIG_FILE, read_versions
 from genegate.runs.records import RunRecord
 
 METHOD = (
@@ -58,7 +58,7 @@ def facts_of(tasks: Sequence[Task]) -> dict[str, str]:
     budgets = sorted({(run.budget, run.unit) for run in runs if run.budget})
     versions: dict[str, dict[str, None]] = {}
     for run in runs:
-        for library, version in read_versions(run.path).items():
+        for library, version in read_versions(run.path / CONFIG_FILE).items():
             versions.setdefault(library, {})[str(version)] = None
     each = " or ".join(f"{budget:,} {unit}" for budget, unit in budgets)
     return {

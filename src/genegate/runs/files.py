@@ -57,20 +57,24 @@ def write_config(folder: Path, config: Mapping[str, Any]) -> None:
 def read_config(folder: Path) -> dict[str, Any] | None:
     if not (folder / CONFIG_FILE).exists():
         return None
-    config = read_toml(folder / CONFIG_FILE)
-    if "horizon" in config:  # the first release's learners lack these, and go on with them so
+    return with_later_settings(read_toml(folder / CONFIG_FILE))
+
+
+def with_later_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """A run's record, with the settings that its release lacked at the values that it ran with."""
+    if "horizon" in config:
         config = {"output_search": False, "pool_rare_losses": "preset" not in config} | config
     if "gae_lambda" in config:
-        config = {"policy": "mlp", "whiten_inputs": False} | config
+        config = {"policy": "mlp", "whiten_inputs": False, "sampled": False} | config
     if "clip" in config:
         config = {"sequence_length": 16} | config
-    return {"frame_stack": 1} | config if "hidden" in config else config
+    return {"frame_stack": 1, "convolutions": "nature"} | config if "hidden" in config else config
 
 
-def read_versions(folder: Path) -> dict[str, Any]:
+def read_versions(config: Path) -> dict[str, Any]:
     """Those of Python and of the libraries, when the run last started."""
     with suppress(OSError, KeyError, TypeError, ValueError):
-        return dict(tomllib.loads((folder / CONFIG_FILE).read_text("utf-8-sig"))["versions"])
+        return dict(tomllib.loads(config.read_text("utf-8-sig"))["versions"])
     return {}
 
 

@@ -1,5 +1,7 @@
 """The settings that a job has whatever its algorithm."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from genegate.settings.base import (
@@ -39,6 +41,9 @@ class TrainSettings(Settings):
         default=SCORING_EPISODES, description="fresh episodes that score the saved policy"
     )
     hidden: Widths = Field(default=(64, 64), description="widths of the hidden layers")
+    convolutions: Literal["nature", "light"] = Field(
+        default="nature", description="what reads a large image; light is a tenth of the work"
+    )
     scale_actions: bool = Field(
         default=True, description="map outputs of -1 to 1 onto the bounds of Box actions"
     )
