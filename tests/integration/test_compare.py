@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import faulty_envs
@@ -9,9 +10,10 @@ import psutil
 import pytest
 from helpers import all_gone, started, table, wait_until
 from projects import as_released
-from tiny_envs import Aim, Echo
+from tiny_envs import Aim, Echo, Spot
 
 import genegate
+from genegate.settings.presets import PLAIN_GATES
 
 
 def modified(folder):
@@ -150,3 +152,11 @@ def test_a_released_comparison_keeps_its_defaults_for_a_small_budget():
     assert not genegate.compare("CartPole-v1", "ppo,ppo:clip=0.1", 1, **call).failures
     configs = [tomllib.loads(path.read_text()) for path in Path("out").rglob("config.toml")]
     assert [config.items() >= released.items() for config in configs] == [True, True]
+
+
+def test_a_released_comparison_keeps_its_network_and_gates_on_images():
+    call = {"steps": 1, "eval_episodes": 1, "workers": 1, "out": "out"}
+    tasks = {"spot": partial(Spot, (60, 60, 1))}
+    genegate.compare(tasks, "g2ac", 1, convolutions="nature", **PLAIN_GATES, **call)
+    as_released("out/spot/g2ac/seed-0")
+    assert not genegate.compare(tasks, "g2ac", 1, **call).failures

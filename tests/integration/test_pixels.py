@@ -34,9 +34,10 @@ def image_network(shape, hidden=(16,), convolutions="nature"):
     return Network.of(pixels.inputs, hidden, 3, [(0, pixels)], convolutions=convolutions)
 
 
-@pytest.mark.parametrize("on_cpu", [True, False])
-def test_recalled_activations_give_the_gradient_of_a_fresh_pass(on_cpu):
+@pytest.mark.parametrize(("on_cpu", "from_a_replay"), [(True, True), (False, False)])
+def test_recalled_activations_give_the_gradient_of_a_fresh_pass(on_cpu, from_a_replay):
     network, rng = image_network((3, 62, 70)), np.random.default_rng(0)
+    network = network.with_rms_norm() if from_a_replay else network
     weights, trunk = network.initial(rng, 1.0), Trunk(network, on_cpu)
     frames = rng.integers(256, size=(34, 3 * 62 * 70), dtype=np.uint8)  # two chunks
     activations = jax.jit(trunk.activations)(network.unflatten(weights), frames)
@@ -165,3 +166,17 @@ def test_whitening_makes_the_first_convolutions_sums_uncorrelated():
     tensors = {"weight": np.reshape(weight, conv.shapes["weight"]), "bias": bias[None]}
     sums = conv.sums(np, tensors, pixels.apply(np, {}, frames)).reshape(-1, conv.filters)
     np.testing.assert_allclose(sums.T @ sums / len(sums), np.eye(conv.filters), atol=0.1)
+
+
+def test_a_setting_taken_out_of_todays_record_gets_its_default(cli):
+    words = ["--algo", "a2c", "--env-arg", "shape=(60,66,1)", "--steps", "1", "--out", "run"]
+    assert cli("train", "tiny_envs:Spot", *words)[0] == 0
+    record = Path("run/config.toml")
+    record.write_text(record.read_text().replace('convolutions = "light"', ""))
+    assert cli("train", "tiny_envs:Spot", "--config", str(record), "--out", "again")[0] == 0
+    assert genegate.load("again").spec.network.convolutions == "light"
+
+
+def test_a_linear_policy_on_a_large_picture_is_refused_for_that_reason():
+    with pytest.raises(genegate.InputError, match="only the evolution strategies"):
+        genegate.train(Spot, "ppo", env_kwargs=LARGE, policy="linear")

@@ -46,7 +46,8 @@ class GradientSettings(CompiledSettings):
         default=0.5, ge=0, description="multiplies the learning rate of the log standard deviations"
     )
     sampled: bool = Field(
-        default=False, description="score and save the policy as one that samples, as on Atari"
+        default=False,
+        description="the policy samples; if false, only on Atari or where that does better",
     )
     input_gain: Positive = Field(
         default=0.2, description="scales the initial weights of each new network's first layer"

@@ -6,7 +6,6 @@ have computed. `recalled` turns those activations into gradients with no second 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -62,15 +61,18 @@ class Trunk:
         outputs = []
         for (layer, arrays), value in zip(steps, known, strict=True):
             assert isinstance(layer, Conv | Dense)
-            if isinstance(layer, Dense):
-                sums = replace(layer, activation=None).apply(jnp, arrays, x)
+            if isinstance(layer, Dense) and layer.activation != "relu":  # in SAC's or DQN's policy
+                x = layer.apply(jnp, arrays, x)
             else:
-                sums = (partial(layer.sums, jnp) if self.on_cpu else partial(_native, layer))(
-                    arrays, x
-                )
-            x = jnp.maximum(sums, 0) if value is None else _known_relu(sums, value)
+                sums = self._sums(layer, arrays, x)
+                x = jnp.maximum(sums, 0) if value is None else _known_relu(sums, value)
             outputs.append(x)
         return outputs
+
+    def _sums(self, layer: Conv | Dense, arrays: dict[str, Array], x: Array) -> Array:
+        if isinstance(layer, Dense):
+            return replace(layer, activation=None).apply(jnp, arrays, x)
+        return layer.sums(jnp, arrays, x) if self.on_cpu else _native(layer, arrays, x)
 
     def _in_chunks(self, function: Callable[..., list[Array]], *arguments: Any) -> list[Array]:
         rows, size = arguments[0].shape

@@ -115,7 +115,7 @@ def _with_config(flags: Options, catalogue: Catalogue[Entry], keys: dict[str, ty
             raise InputError(f"{path}: {unknown_name('setting', name, [*settings, *keys])}")
         if not isinstance(value, keys.get(name, object)):
             raise InputError(f"{path}: {name} must be a {keys[name].__name__}, not {value!r}")
-    if read_versions(path):
+    if read_versions(path) and "fingerprint" not in config:  # a record of version 0.1.0
         config = with_later_settings(config)
     if is_record:
         config = _as_settings(config, path.parent, flags)

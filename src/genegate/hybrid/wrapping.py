@@ -65,14 +65,14 @@ class Learning(Algorithm):
                 f"this vector environment has {facts.num_envs:,} environments, so actors must be "
                 f"that, not {settings.actors:,}"
             )
+        if spec.observations.images and not spec.network.hidden:
+            raise InputError("only the evolution strategies can train a linear policy on images")
         self._learner.check(spec, settings)
         if spec.network.recurrent and not self._learner.TRAINS_MEMORY:
             raise InputError(
                 f"this algorithm cannot train a policy with memory ({spec.network.kind}); "
                 "g2ppo, ppo, g2ac, a2c and the evolution strategies can"
             )
-        if spec.observations.images and not spec.network.hidden:
-            raise InputError("only the evolution strategies can train a linear policy on images")
         width = max(spec.observations.size, spec.actions.size, *settings.hidden)
         if settings.batch_size * width > MAX_BATCH_VALUES:
             raise InputError(

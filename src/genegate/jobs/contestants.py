@@ -16,6 +16,7 @@ from genegate.runs.escaping import slug
 from genegate.runs.files import read_config
 from genegate.runs.provenance import described
 from genegate.runs.validation import described_validation
+from genegate.settings.presets import PLAIN_GATES
 
 Envs = EnvLike | Iterable[EnvLike] | Mapping[str, EnvLike]
 EntryLike = str | type[Strategy] | Mapping[str, Any]
@@ -23,7 +24,7 @@ Entries = str | Iterable[EntryLike] | Mapping[str, EntryLike]
 
 _THE_SAME_FOR_ALL = ("steps", "seed", "eval_episodes", "target", "time_limit", "workers", "task")
 _NOT_SHARED = ("seed", "time_limit", "name", "task")
-_PPO = ("ppo", "g2ppo")
+_RELEASED_LEARNERS = ("ppo", "g2ppo", "a2c", "g2ac")
 _LARGE_BUDGET = 1_000_000
 
 
@@ -54,7 +55,7 @@ def jobs_of(
 ) -> list[Job]:
     """Seed by seed, so that a comparison that is stopped early is still a fair one."""
     entries = _with_shared(_entries(algos), shared)
-    released = _holds_released_ppo(out)
+    released = _holds_released_runs(out)
     firsts = [
         _first_job(
             out / folder_name(task) / folder_name(name),
@@ -77,13 +78,19 @@ def jobs_of(
     ]
 
 
-def _holds_released_ppo(out: Path) -> bool:
-    """In version 0.1.0, PPO's defaults did not follow the budget. Its comparisons keep to those."""
+def _holds_released_runs(out: Path) -> bool:
+    """Whether version 0.1.0 began this comparison, which then keeps to that one's defaults."""
     configs = (read_config(folder) or {} for folder in out.glob("*/*/seed-*"))
     return any(
-        config.get("algo") in _PPO and ("fingerprint" not in config or "begun_by" in config)
+        config.get("algo") in _RELEASED_LEARNERS
+        and ("fingerprint" not in config or "begun_by" in config)
         for config in configs
     )
+
+
+def _on_released_images(algo: str) -> dict[str, Any]:
+    then = {"convolutions": "nature", **PLAIN_GATES}
+    return {name: value for name, value in then.items() if name in TRAIN[algo].fields}
 
 
 def _first_job(folder: Path, source: EnvSource, settings: dict[str, Any], released: bool) -> Job:
@@ -91,8 +98,10 @@ def _first_job(folder: Path, source: EnvSource, settings: dict[str, Any], releas
     algo, preset, init = (given.pop(name, None) for name in ("algo", "preset", "init"))
     try:
         plan, config = planned(source, algo, preset, None, init, given)
-        if released and algo in _PPO:
-            _, usual = planned(source, algo, preset, None, init, given | {"steps": _LARGE_BUDGET})
+        if released and algo in _RELEASED_LEARNERS:
+            then = _on_released_images(algo) if plan.facts.observations.images else {}
+            then |= given | {"steps": _LARGE_BUDGET}  # no default followed the budget
+            _, usual = planned(source, algo, preset, None, init, then)
             kept = {n: v for n, v in usual.items() if n != "steps" and v != config[n]}
             plan, config = planned(source, algo, preset, None, init, given | kept)
             settings = settings | kept

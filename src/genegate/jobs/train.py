@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from genegate.algorithms.registry import DEFAULT_ALGORITHM, TRAIN
+from genegate.envs.probing import EnvFacts
 from genegate.envs.sources import EnvLike, Wrappers, env_source, with_validation, with_wrappers
 from genegate.errors import InputError
 from genegate.evolution.strategies import by_name
@@ -104,10 +105,8 @@ def planned(
     for name in facts.left_out:
         source.say_once(f"{name} has no fixed size, so the policy does not see it")
     inherited = {} if saved is None else _inherited_settings(saved)
-    fixed = PRESETS.get(preset or "", {}) | inherited | settings
-    checked = _settings(
-        algo, preset, settings, saved, TRAIN[algo].defaults_for(facts, fixed, given.steps)
-    )
+    defaults = defaults_of(algo, facts, preset, inherited | settings, given.steps)
+    checked = _settings(algo, preset, settings, saved, defaults)
     if saved is None:
         start = Checkpoint(Policy(*TRAIN[algo].first_policy(facts, checked)), None, None)
     else:
@@ -127,6 +126,13 @@ def planned(
     if source.origin is None:
         config["task"] = checked.task or source.label
     return Plan(algo, TRAIN[algo], checked, source, facts, start), config
+
+
+def defaults_of(
+    algo: str, facts: EnvFacts, preset: str | None, given: Mapping[str, Any], steps: int
+) -> dict[str, Any]:
+    """Some follow other settings, whether those are `given` or a preset's."""
+    return TRAIN[algo].defaults_for(facts, {**PRESETS.get(preset or "", {}), **given}, steps)
 
 
 def code_in(settings: Any) -> list[str]:

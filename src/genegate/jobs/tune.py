@@ -26,7 +26,7 @@ from genegate.evolution.strategies import AutoSettings
 from genegate.jobs.execution import Progress
 from genegate.jobs.interrupts import watched
 from genegate.jobs.search_space import SearchSpace
-from genegate.jobs.train import planned
+from genegate.jobs.train import defaults_of, planned
 from genegate.jobs.trials import Machine, Runs, median_bars
 from genegate.reporting import tables
 from genegate.reporting.progress import ComparisonStatus, progress_view
@@ -108,7 +108,7 @@ def tune(
     plan.check()
 
     def check(searched: dict[str, Any]) -> Any:
-        defaults = TRAIN[algo].defaults_for(plan.facts, given | searched, own.steps)
+        defaults = defaults_of(algo, plan.facts, preset, given | searched, own.steps)
         return TRAIN.checked(algo, given | searched, preset, defaults)
 
     space = SearchSpace(TRAIN[algo], params, fixed, check)

@@ -42,7 +42,8 @@ class TrainSettings(Settings):
     )
     hidden: Widths = Field(default=(64, 64), description="widths of the hidden layers")
     convolutions: Literal["nature", "light"] = Field(
-        default="nature", description="what reads a large image; light is a tenth of the work"
+        default="nature",
+        description="what reads an image with sides of 60 or more; other defaults follow it",
     )
     scale_actions: bool = Field(
         default=True, description="map outputs of -1 to 1 onto the bounds of Box actions"

@@ -30,11 +30,14 @@ class Problem(NamedTuple):
 
 
 _FIRM_LAKE = partial(gymnasium.make, "FrozenLake8x8-v1", is_slippery=False)
-_LARGE_LAKE = partial(_FIRM_LAKE, desc=generate_random_map(12, seed=0))
+_LARGE_LAKES = {  # the method was tuned on the first map
+    f"FrozenLake12x12-firm-{seed}": partial(_FIRM_LAKE, desc=generate_random_map(12, seed=seed))
+    for seed in (100, 0)
+}
 SPARSE = {
     "DeepSea-20": Problem(partial(DeepSea, 20), "dqn", 100_000),
     "FrozenLake8x8-firm": Problem(_FIRM_LAKE, "dqn", 20_000),
-    "FrozenLake12x12-firm": Problem(_LARGE_LAKE, "dqn", 40_000),
+    **{name: Problem(lake, "dqn", 40_000) for name, lake in _LARGE_LAKES.items()},
     "MountainCarContinuous-v0": Problem("MountainCarContinuous-v0", "sac", 15_000),
 }
 DENSE = {
