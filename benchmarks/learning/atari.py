@@ -19,6 +19,7 @@ from genegate.reporting.charts import Line, line_chart, side_by_side
 from genegate.settings.presets import PLAIN_GATES
 
 MARKS = {"Pong": (3_000_000, 15), "Breakout": (2_000_000, 30)}  # the budget, and the score
+SEEDS = range(2)
 UNTUNED = ["SpaceInvaders", "Qbert"]
 NATURE = {"convolutions": "nature", **PLAIN_GATES}  # the defaults of version 0.1.0
 STEPS_BETWEEN_POINTS = 20_000
@@ -46,12 +47,16 @@ def train(game, entry, seed, most_seconds=np.inf, **settings):
     return run.steps, round(seconds), run.score
 
 
+def figures(row):
+    return "{:,.0f} {:,.0f} {:.1f}".format(*row).split()
+
+
 def marks():
     def to_the_mark(game, entry, seed):
         return train(game, entry, seed, steps=MARKS[game][0], target=MARKS[game][1])
 
-    runs = [(game, "defaults", seed) for seed in range(2) for game in MARKS]
-    rows = ([*run, *RUNS.row(to_the_mark, *run)] for run in runs)
+    runs = [(game, "defaults", seed) for seed in SEEDS for game in MARKS]
+    rows = ([*run, *figures(RUNS.row(to_the_mark, *run))] for run in runs)
     table(["Game", "Entry", "Seed", "Steps", "Seconds", "Score"], rows)
 
 
@@ -61,9 +66,10 @@ def nature():
         theirs = RUNS.row(
             lambda *run: train(*run, ours[1], eval_episodes=30, **NATURE), game, "nature", 0
         )
-        return game, ours[1], ours[0], ours[2], theirs[0], theirs[2]
+        return game, *figures(ours), *figures(theirs)
 
-    table(["Game", "Seconds", "Steps", "Score", "Nature's steps", "Its score"], map(row, UNTUNED))
+    header = ["Game", "Steps", "Seconds", "Score", "Nature's steps", "Seconds", "Score"]
+    table(header, map(row, UNTUNED))
 
 
 def plot():
@@ -73,10 +79,11 @@ def plot():
         curve = [(point * STEPS_BETWEEN_POINTS, *y) for point, y in scores.items() if y]
         return Line(f"seed {seed}", *np.transpose(curve), seed)
 
+    def lines(game):
+        return [line(game, seed) for seed in SEEDS if RUNS.get(game, "defaults", seed)]
+
     charts = [
-        line_chart(
-            f"{game}: raw score of the last 20 games", "steps", [line(game, 0), line(game, 1)]
-        )
+        line_chart(f"{game}: raw score of the last 20 games", "steps", lines(game))
         for game in MARKS
     ]
     (DOCS / "atari.svg").write_text(side_by_side(charts))
