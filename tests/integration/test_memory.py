@@ -321,5 +321,5 @@ def test_whitening_evens_out_what_inputs_share_and_touches_only_the_first_weight
     inputs = np.array([[1, 1], [1, -1]]) * np.sqrt([[9.9], [0.9]])
     network = Network((Dense(2, 2), Dense(2, 1)))
     vector = np.array([1, 1, 1, -1, 5, 6, 7, 8, 9], "f")  # a column along each
-    result = jax.jit(lambda: whitened(vector, network, whitening_matrix(inputs)))()
+    result = jax.jit(lambda: whitened(vector, network, whitening_matrix(network, inputs)))()
     np.testing.assert_allclose(result, [0.1**0.5, 1, 0.1**0.5, -1, *vector[4:]], atol=1e-5)

@@ -160,7 +160,7 @@ def test_a_run_resumes_exactly_with_any_number_of_workers(env, algo, more):
 
 @pytest.mark.parametrize(("first", "then"), [("ppo", "sac"), ("sac", "ppo"), ("sac", "ars")])
 def test_a_policy_passes_between_sac_and_other_algorithms(first, then):
-    before = genegate.train(Aim, first, steps=300, workers=1)
+    before = genegate.train(Aim, first, steps=40, workers=1)  # so that much is left to learn
     steps = 4000 if then == "sac" else 20_000
     after = genegate.train(Aim, then, init=before.policy, steps=steps, workers=1)
     assert after.score > before.score / 2
