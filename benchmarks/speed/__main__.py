@@ -113,10 +113,8 @@ def off_policy():
         )
 
     def rows():
-        yield row("HalfCheetah-v5", "sac", 300_000, both)
-        yield from (
-            row(f"{n}-v5", "sac", 300_000) for n in ("Hopper", "Walker2d", "Ant", "Humanoid")
-        )
+        bodies = "HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid"
+        yield from (row(f"{body}-v5", "sac", 300_000) for body in bodies)
         yield row("CartPole-v1", "dqn", 50_000, both)
         yield row("LunarLander-v3", "dqn", 150_000, both)
 
