@@ -63,7 +63,7 @@ SUITES = {
     "deep-sea": Suite(
         ["genegate.studies.tasks:DeepSea"],
         {"g2dqn": {"steps": 400_000, "env_kwargs": {"size": 30}, "output_search": False}},
-        seeds=7,
+        seeds=10,
     ),
     "untuned": Suite(UNTUNED, {algo: {"steps": 300_000} for algo in ("g2ppo", "ppo")}, seeds=3),
     "parts": Suite(
