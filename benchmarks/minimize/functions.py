@@ -32,7 +32,7 @@ def ours(algo, name, dimensions, seeds, budget):
 
 
 def median(contender, measure, name, dimensions, seeds, budget):
-    job = "functions.ours" if contender in STRATEGIES else "minimize.peer_searches.search"
+    job = "minimize.functions.ours" if contender in STRATEGIES else "minimize.peer_searches.search"
     result = harness.run(
         job, algo=contender, name=name, dimensions=dimensions, seeds=seeds, budget=budget
     )

@@ -34,7 +34,7 @@ def image_network(shape, hidden=(16,), convolutions="nature"):
     return Network.of(pixels.inputs, hidden, 3, [(0, pixels)], convolutions=convolutions)
 
 
-@pytest.mark.parametrize(("on_cpu", "from_a_replay"), [(True, True), (False, False)])
+@pytest.mark.parametrize(("on_cpu", "from_a_replay"), [(True, False), (False, False), (True, True)])
 def test_recalled_activations_give_the_gradient_of_a_fresh_pass(on_cpu, from_a_replay):
     network, rng = image_network((3, 62, 70)), np.random.default_rng(0)
     network = network.with_rms_norm() if from_a_replay else network

@@ -67,7 +67,7 @@ class ActorCritic(GradientLearner):
         width = dense_width(images, "nature")
         rewards = {"clip_rewards": True, "normalize_rewards": False} if facts.atari_repeat else {}
         own = {"hidden": (width,), "entropy_weight": 0.01, "initial_log_std": -0.5}
-        return PLAIN_LEARNER | own | rewards
+        return own | PLAIN_LEARNER | rewards
 
     @classmethod
     def defaults_on_large_images(cls, facts: EnvFacts) -> dict[str, Any]:

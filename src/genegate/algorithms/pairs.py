@@ -30,9 +30,15 @@ class Pair:
     def __init__(self, spec: PolicySpec, settings: Any) -> None:
         self._spec, observations = spec, spec.observations
         kind = spec.network.kind if spec.network.recurrent else "mlp"
-        like_the_actor = observations.images, kind, settings.critic_activation
+        activation, convolutions = settings.critic_activation, spec.network.convolutions
         self.critic = Network.of(
-            observations.size, settings.hidden, 1, *like_the_actor, spec.network.convolutions
+            observations.size,
+            settings.hidden,
+            1,
+            observations.images,
+            kind,
+            activation,
+            convolutions,
         )
         self.networks = {"actor": spec.network, "critic": self.critic}
 
