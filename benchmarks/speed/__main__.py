@@ -311,10 +311,11 @@ def minimize():
 
 def compare():
     alone, both = (run("speed.our_comparisons.ten_runs", cores)["seconds"] for cores in (1, 2))
+    report = run("speed.our_comparisons.hundred_runs")["seconds"]
     rows = [
         ("`compare`: 10 runs of 100,000 steps, on 1 core", f"{alone:.1f}"),
         ("The same on 2 cores", f"{both:.1f} ({both / alone:.2f} of that)"),
-        ("`report`: 100 runs of 2M steps", f"{run('our_comparisons.hundred_runs')['seconds']:.1f}"),
+        ("`report`: 100 runs of 2M steps", f"{report:.1f}"),
     ]
     table(["Command", "Seconds"], rows)
 

@@ -175,6 +175,17 @@ def test_a_wait_that_ctrl_c_interrupts_as_on_windows_is_no_death(monkeypatch):
     assert genegate.minimize("objectives:sphere", [1], budget=6).failures == 0
 
 
+def test_the_blas_that_whitening_loads_has_one_thread_too():
+    script = """
+import genegate, threadpoolctl
+def show(record):
+    pools = threadpoolctl.threadpool_info()
+    print([pool["num_threads"] for pool in pools if pool["user_api"] == "blas"])
+genegate.train("CartPole-v1", "a2c", steps=1, workers=1, whiten_inputs=True, progress=show)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[1, 1]\n"
+
+
 def test_overlapping_runs_in_threads_give_blas_its_threads_back():
     first_in, second_in, first_out = (threading.Event() for _ in range(3))
     seen = []

@@ -16,7 +16,7 @@ from genegate.algorithms.gradient import Batch, GradientLearner, GradientSetting
 from genegate.algorithms.pairs import Pair
 from genegate.algorithms.sequences import CRITIC_CARRY, RecurrentPair
 from genegate.algorithms.transitions import Minibatch, Transitions, rows_at
-from genegate.algorithms.whitening import whitening_matrix
+from genegate.algorithms.whitening import load_lapack, whitening_matrix
 from genegate.collect.rollout import Rollout
 from genegate.envs.probing import EnvFacts
 from genegate.errors import InputError
@@ -105,6 +105,8 @@ class ActorCritic(GradientLearner):
 
     def __init__(self, spec: PolicySpec, settings: Any, start: Parameters) -> None:
         super().__init__(spec, settings, start)
+        if settings.whiten_inputs:
+            load_lapack()
         self.pair: Pair
         if spec.network.recurrent:
             self.pair = RecurrentPair(spec, settings)

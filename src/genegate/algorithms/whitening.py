@@ -6,6 +6,8 @@ whitened. For a first layer W = P V, a step on V is that for the inputs x P; so 
 multiplied by P before the optimiser, and its step after. The policy itself stays as it is.
 """
 
+from importlib import import_module
+
 import numpy as np
 
 from genegate.lazy import jnp
@@ -17,6 +19,11 @@ _ADDED_VARIANCE = 0.1
 # What moves in a picture is a few pixels among thousands, so it needs far more stretching.
 _ADDED_TO_PATCHES = 3e-4
 _FEWEST_FRAMES, _SHARE_OF_FRAMES = 8, 16
+
+
+def load_lapack() -> None:
+    """JAX's `eigh` is SciPy's. Loaded late, it escapes a run's thread limit, and spins a core."""
+    import_module("scipy.linalg")
 
 
 def whitening_matrix(network: Network, inputs: Array) -> Array:

@@ -28,6 +28,7 @@ from genegate.streams import scoring_seeds
 from genegate.training.callbacks import Callback, Event, any_stops
 from genegate.training.loop import StopReason, Training
 from genegate.workers.backends import LOCAL, Backend
+from genegate.workers.threads import one_blas_thread
 
 Progress = bool | Callable[[Record], None]
 
@@ -108,6 +109,7 @@ def execute(
         collector, held_out = _collectors(plan, backend, stack)
         first, to_beat = start.parameters, held.parameters if held else None
         training = Training(plan.algorithm, collector, settings, first, to_beat, started, held_out)
+        stack.enter_context(one_blas_thread())  # again, for a library that the learner has loaded
         if state is not None:
             training.restore(state)
 
