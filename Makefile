@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install -q --compile-bytecode -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test bench
+.PHONY: demo quick test lint pytest bench
 
 demo: .venv/mujoco.installed
 	$(BIN)/genegate train HalfCheetah-v5 --algo g2ppo --steps 1e6
@@ -12,10 +12,15 @@ quick: .venv/dev.installed
 	$(BIN)/pytest -q tests/unit
 
 test: .venv/dev.installed
+	$(MAKE) -j2 lint pytest
+
+lint: .venv/dev.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+pytest: .venv/dev.installed
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 bench: .venv/dev.installed .venv-peers/installed

@@ -14,6 +14,7 @@ import time
 from operator import itemgetter
 
 from benchmarks.harness import run, table
+from benchmarks.speed.features import features
 
 SECONDS = 5
 MUJOCO, ATARI = {"preset": "g2n-mujoco"}, {"preset": "g2n-atari"}
@@ -327,20 +328,9 @@ def ray():
     table(["A generation of `ars`", "ms, local", "ms, Ray", "Bytes out", "Bytes back"], [row])
 
 
-TRAINING = (
-    ppo,
-    sizes,
-    a2c,
-    off_policy,
-    memory,
-    memory_on_one_core,
-    ars,
-    vector,
-    atari,
-    costs,
-    startup,
-)
-TABLES = {f.__name__: f for f in (*TRAINING, act, commands, minimize, cheap, compare, ray)}
+LEARNERS = ppo, sizes, a2c, off_policy, memory, memory_on_one_core, ars, vector, atari
+JOBS = costs, startup, act, commands, features, minimize, cheap, compare, ray
+TABLES = {function.__name__: function for function in (*LEARNERS, *JOBS)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -46,16 +46,8 @@ def test_the_better_entry_wins_on_the_episodes_that_evaluate_plays():
 
 
 def test_a_killed_comparison_finishes_with_the_same_table_and_then_trains_nothing(cli):
-    words = [
-        "compare",
-        "Pendulum-v1",
-        "--algos",
-        "a2c,ars:sigma=0.1",
-        "--seeds",
-        2,
-        "--steps",
-        "2e4",
-    ]
+    words = ["compare", "Pendulum-v1", "--algos", "a2c,ars:sigma=0.1", "--seeds", 2]
+    words += ["--steps", "5e3", "--eval-episodes", 2]
     process = started(*words, "--out", "killed")
     wait_until(lambda: any(Path().glob("killed/*/*/*/result.json")), process)
     children = psutil.Process(process.pid).children()

@@ -119,3 +119,9 @@ def test_bad_input_is_refused(cli, words, message):
     status, _, err = cli("reproduce", *words.split())
     assert (status, message in err) == (2, True)
     assert not list(Path().iterdir())
+
+
+def test_a_refused_study_leaves_no_folder():
+    with pytest.raises(genegate.InputError, match="DeepSea-20"):
+        genegate.reproduce("exploration", "out", envs=["DeepSee-20"])
+    assert not Path("out").exists()

@@ -71,8 +71,7 @@ class ActorCritic(GradientLearner):
 
     @classmethod
     def defaults_on_large_images(cls, facts: EnvFacts) -> dict[str, Any]:
-        images = facts.observations.images
-        one_picture = [field.kind for field in facts.observations.fields] == ["picture"]
+        images, one_picture = facts.observations.images, facts.observations.is_one_picture
         return {
             "convolutions": "light",
             "hidden": (dense_width(images, "light"),),

@@ -10,7 +10,13 @@ from genegate.envs.arguments import parse_env_args
 from genegate.errors import InputError, unknown_name
 from genegate.evolution.strategies import MINIMIZE
 from genegate.runs.escaping import slug
-from genegate.runs.files import RECORD_KEYS, is_a_runs_config, read_versions, with_later_settings
+from genegate.runs.files import (
+    RECORD_KEYS,
+    is_a_runs_config,
+    is_from_first_release,
+    read_versions,
+    with_later_settings,
+)
 from genegate.settings.catalogue import Catalogue, Entry
 from genegate.settings.config import read_toml
 from genegate.settings.presets import PRESETS
@@ -115,7 +121,7 @@ def _with_config(flags: Options, catalogue: Catalogue[Entry], keys: dict[str, ty
             raise InputError(f"{path}: {unknown_name('setting', name, [*settings, *keys])}")
         if not isinstance(value, keys.get(name, object)):
             raise InputError(f"{path}: {name} must be a {keys[name].__name__}, not {value!r}")
-    if read_versions(path) and "fingerprint" not in config:  # a record of version 0.1.0
+    if read_versions(path) and is_from_first_release(config):
         config = with_later_settings(config)
     if is_record:
         config = _as_settings(config, path.parent, flags)

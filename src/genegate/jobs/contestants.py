@@ -13,7 +13,7 @@ from genegate.evolution.strategies import by_name
 from genegate.evolution.strategy import Strategy
 from genegate.jobs.train import planned
 from genegate.runs.escaping import slug
-from genegate.runs.files import read_config
+from genegate.runs.files import is_from_first_release, read_config
 from genegate.runs.provenance import described
 from genegate.runs.validation import described_validation
 from genegate.settings.presets import PLAIN_GATES
@@ -83,7 +83,7 @@ def _holds_released_runs(out: Path) -> bool:
     configs = (read_config(folder) or {} for folder in out.glob("*/*/seed-*"))
     return any(
         config.get("algo") in _RELEASED_LEARNERS
-        and ("fingerprint" not in config or "begun_by" in config)
+        and (is_from_first_release(config) or "begun_by" in config)
         for config in configs
     )
 

@@ -21,7 +21,7 @@ from genegate.errors import InputError, unknown_name
 from genegate.jobs.execution import Plan, Progress, Run, execute
 from genegate.jobs.interrupts import watched
 from genegate.jobs.train import code_in
-from genegate.runs.files import RECORD_KEYS
+from genegate.runs.files import RECORD_KEYS, is_from_first_release
 from genegate.runs.folder import RunFolder
 from genegate.runs.provenance import VALIDATION_ARGS, Recorded, described, has_changed, vouch_for
 from genegate.runs.validation import described_validation, validation_kwargs_in
@@ -143,12 +143,12 @@ def _with_environment(
     """Record the environment that the run goes on with, and keep what another one made."""
     updated = {name: value for name, value in config.items() if name not in _ENVIRONMENT}
     updated = described(source) | updated
-    if "fingerprint" not in config:
+    if is_from_first_release(config):
         updated["begun_by"] = "0.1.0"
     if source.origin is None:
         updated.setdefault("task", source.label)
     if not has_changed(config, source):
-        if "fingerprint" not in config and ":" in config.get("env", ":"):
+        if is_from_first_release(config) and ":" in config.get("env", ":"):
             folder.keep_earlier(0)  # a run from before fingerprints cannot show an edit
         return updated
     earlier = config.get("earlier", [])

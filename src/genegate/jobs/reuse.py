@@ -9,7 +9,7 @@ from genegate.errors import InputError
 from genegate.fingerprints import fingerprint
 from genegate.jobs.contestants import Job, folder_name
 from genegate.runs.claims import holds_json_with
-from genegate.runs.files import RECORD_KEYS, RESULT_FILE, read_config
+from genegate.runs.files import RECORD_KEYS, RESULT_FILE, is_from_first_release, read_config
 from genegate.runs.folder import check_free
 from genegate.runs.provenance import VALIDATION_ARGS, described, has_changed
 from genegate.runs.records import RunRecord
@@ -79,7 +79,7 @@ def _check_same_settings(job: Job) -> None:
         return
     method = stored.get("method_fingerprint")
     ignored = _NOT_COMPARED | ({"init"} if method else set())
-    if "fingerprint" not in stored and ("env" in stored) != ("env" in job.config):
+    if is_from_first_release(stored) and ("env" in stored) != ("env" in job.config):
         ignored -= {"env"}  # nothing can show that a name and an object are one environment
     # Defaults may follow the environment, so if that could not be tried they are unknown.
     given = [*job.settings, "steps", "eval_episodes", VALIDATION_ARGS]
@@ -89,7 +89,8 @@ def _check_same_settings(job: Job) -> None:
                 f"{job.folder} holds a run whose {name} is {stored.get(name)!r}, not {value!r}; "
                 "choose another out"
             )
-    if job.probed and "fingerprint" in stored and method != job.config.get("method_fingerprint"):
+    comparable = job.probed and not is_from_first_release(stored)
+    if comparable and method != job.config.get("method_fingerprint"):
         raise InputError(
             f"{job.folder} holds a run with another schedule function or init; choose another out"
         )

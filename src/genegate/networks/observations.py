@@ -123,8 +123,8 @@ class ObservationCodec:
             else None
         )
         dtypes = [field.space.dtype for field in self.fields if isinstance(field.space, spaces.Box)]
-        only_image = [field.kind for field in self.fields] == ["picture"]
-        small = only_image and dtypes == [np.uint8]
+        self.is_one_picture = [field.kind for field in self.fields] == ["picture"]
+        small = self.is_one_picture and dtypes == [np.uint8]
         self.dtype = np.result_type(np.uint8 if small else np.float32, *dtypes)
         self._readers = [
             (f.path, f.encoded if f.one_hot else f.checked if len(f.space.shape) > 1 else None)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -49,6 +50,7 @@ def reserved_folder(env: str, algo: str) -> Iterator[Path]:
 def claim(folder: Path) -> Iterator[None]:
     """Create `folder` and keep other writers out. The lock goes with the process if it dies."""
     lock = filelock.FileLock(folder / _LOCK_FILE, blocking=False)
+    is_new = not os.path.lexists(folder)
     try:
         if (folder / _LOCK_FILE).is_file() and (folder / _LOCK_FILE).stat().st_size:
             check_absent(folder, [_LOCK_FILE])  # the user's own, which locking would empty
@@ -60,6 +62,11 @@ def claim(folder: Path) -> Iterator[None]:
         raise InputError(f"cannot start a run in {folder}: {cause.strerror}") from cause
     try:
         yield
+    except InputError:
+        with suppress(OSError):
+            if is_new and {each.name for each in folder.iterdir()} <= {_LOCK_FILE}:
+                shutil.rmtree(folder)
+        raise
     finally:
         lock.release()
 

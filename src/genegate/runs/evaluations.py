@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from genegate.errors import InputError, RunError
 from genegate.objectives.calls import Outcome
 from genegate.runs.files import EVALUATIONS_FILE, RESULT_FILE
@@ -24,6 +26,13 @@ class Evaluation(NamedTuple):
     late: bool = False  # it worked only after the strategy had been told that it failed
     imported: bool = False  # it was made by version 0.1.0, whose searches never rescaled
     repeat: bool = False  # it measures a noisy search's result
+
+
+def spelt(numbers: list[float]) -> list[str]:
+    """Each one's `repr`, in a third of the time. Without an exponent, Pydantic spells alike."""
+    texts = to_json(numbers)[1:-1].decode().split(",")
+    pairs = zip(numbers, texts, strict=True)
+    return [text if 1e-4 <= abs(number) < 1e15 else repr(number) for number, text in pairs]
 
 
 class EvaluationFormat:
@@ -47,7 +56,7 @@ class EvaluationFormat:
     def lines(self, evaluation: Evaluation) -> tuple[str, str]:
         """Its line of the record, and its row."""
         number, point, (value, seconds, failure, constraints), late, imported, repeat = evaluation
-        cells = list(map(repr, point))
+        cells = spelt(point)
         x, took, result = ",".join(cells), f"{seconds:.6f}", repr(value)
         if failure is None:
             cause, fields = "", f'"value":{result}'

@@ -60,6 +60,11 @@ def read_config(folder: Path) -> dict[str, Any] | None:
     return with_later_settings(read_toml(folder / CONFIG_FILE))
 
 
+def is_from_first_release(config: Mapping[str, Any]) -> bool:
+    """Whether version 0.1.0 wrote this run's record. It made no fingerprints."""
+    return "fingerprint" not in config
+
+
 def with_later_settings(config: dict[str, Any]) -> dict[str, Any]:
     """A run's record, with the settings that its release lacked at the values that it ran with."""
     if "horizon" in config:

@@ -18,6 +18,7 @@ from genegate.fingerprints import Reference, fingerprint
 from genegate.policy.policy import WRAPPERS, Origin
 from genegate.runs import ownership
 from genegate.runs.escaping import shell_word
+from genegate.runs.files import is_from_first_release
 
 VALIDATION_ARGS = "validation_env_args"
 _WRAPPERS_FROM_RUN = "wrappers_from_run"
@@ -44,7 +45,7 @@ def described(source: EnvSource) -> dict[str, Any]:
 
 def has_changed(config: Mapping[str, Any], source: EnvSource) -> bool:
     """Whether `source` is known to differ from the environment in a run's `config`."""
-    if "fingerprint" in config:
+    if not is_from_first_release(config):
         return bool(config["fingerprint"] != source.fingerprint)
     if "env" not in config or source.origin is None:
         return False

@@ -24,6 +24,7 @@ from genegate.runs.files import (
     GENERATIONS_FILE,
     GENERATIONS_RECORD,
     RESULT_FILE,
+    is_from_first_release,
     read_config,
     write_config,
     write_result,
@@ -82,7 +83,7 @@ class SearchFolder:
         if (self.path / EVALUATIONS_RECORD).exists():
             evaluations = read_jsonl(self.path / EVALUATIONS_RECORD, form.parse)
         elif (self.path / EVALUATIONS_FILE).exists():
-            evaluations = import_table(self.path, form, imported="fingerprint" not in stored)
+            evaluations = import_table(self.path, form, imported=is_from_first_release(stored))
             self.is_exact = False
         self._earlier_table = form.table(evaluations)
         # Where no call has worked nothing can be lost, so any search may begin afresh.
