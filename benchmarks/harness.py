@@ -55,18 +55,14 @@ def table(header, rows):
 
 
 class Stopwatch:
-    """Times whole rounds of training for about `seconds`, leaving out the first.
+    """Times whole rounds of training for about `seconds`, leaving out the first."""
 
-    With `cpu` it counts this process's CPU time, which a busy machine changes far less.
-    """
-
-    def __init__(self, seconds, cpu=False):
-        self._seconds, self._clock = seconds, time.process_time if cpu else time.time
-        self._ticks = []
+    def __init__(self, seconds):
+        self._seconds, self._ticks = seconds, []
 
     def tick(self, steps):
         """Call at the end of each round. Returns whether to go on."""
-        self._ticks.append((steps, self._clock()))
+        self._ticks.append((steps, time.time()))
         return len(self._ticks) < 3 or self._ticks[-1][1] - self._ticks[1][1] < self._seconds
 
     def result(self):

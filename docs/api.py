@@ -47,7 +47,7 @@ def entry(name):
     if not inspect.isclass(thing):
         return [f"### {name}", f"`{call(name, thing)}`", prose(thing)]
     fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
-    attributes = [field.name for field in fields]
+    attributes = [field.name for field in fields if not field.name.startswith("_")]
     attributes += [key for key, value in vars(thing).items() if isinstance(value, property)]
     parts = [f"### {name}", prose(thing)]
     if attributes:

@@ -123,26 +123,19 @@ def off_policy():
     table(["Steps a second", "genegate", "SBX", "SB3", "Lead"], rows())
 
 
-def memory(cpu=False):
+def memory():
     """At genegate's defaults for a memory, and RecurrentPPO at the same sizes.
 
     RecurrentPPO is far slower on a rollout in which an episode begins, so it is timed for longer.
     """
 
     def row(env):
-        same = {"n_steps": 256, "batch_size": 512, "n_epochs": 4, "cpu": cpu}
-        rival = peer("recurrent", LAYOUTS[: 1 if cpu else 3], 15, env=env, **same)
-        layout = {"cpu": True, "cores": 1, "workers": 1} if cpu else {}
-        results = [ours(env, "g2ppo", policy=policy, **layout) for policy in ("gru", "lstm")]
+        rival = peer("recurrent", LAYOUTS, 15, env=env, n_steps=256, batch_size=512, n_epochs=4)
+        results = [ours(env, "g2ppo", policy=policy) for policy in ("gru", "lstm")]
         return env, *rates(*results, rival), *(lead(result, rival) for result in results)
 
-    unit = "Steps a CPU second, on one core" if cpu else "Steps a second"
-    header = [unit, "`gru`", "`lstm`", "RecurrentPPO", "Lead of `gru`", "of `lstm`"]
+    header = ["Steps a second", "`gru`", "`lstm`", "RecurrentPPO", "Lead of `gru`", "of `lstm`"]
     table(header, map(row, ["CartPole-v1", "HalfCheetah-v5"]))
-
-
-def memory_on_one_core():
-    memory(cpu=True)
 
 
 def ars():
@@ -328,7 +321,7 @@ def ray():
     table(["A generation of `ars`", "ms, local", "ms, Ray", "Bytes out", "Bytes back"], [row])
 
 
-LEARNERS = ppo, sizes, a2c, off_policy, memory, memory_on_one_core, ars, vector, atari
+LEARNERS = ppo, sizes, a2c, off_policy, memory, ars, vector, atari
 JOBS = costs, startup, act, commands, features, minimize, cheap, compare, ray
 TABLES = {function.__name__: function for function in (*LEARNERS, *JOBS)}
 

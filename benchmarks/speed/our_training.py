@@ -13,9 +13,9 @@ class Enough(Exception):
     pass
 
 
-def train(env, algo, seconds, cpu=False, **settings):
+def train(env, algo, seconds, **settings):
     """Through the public function, writing a run folder as a user's run would."""
-    watch = Stopwatch(seconds, cpu)
+    watch = Stopwatch(seconds)
 
     def tick(record):
         if not watch.tick(record["steps"]):

@@ -25,9 +25,9 @@ SETTINGS = {
 
 
 class Timed(BaseCallback):
-    def __init__(self, seconds, cpu=False):
+    def __init__(self, seconds):
         super().__init__()
-        self.watch, self.going = Stopwatch(seconds, cpu), True
+        self.watch, self.going = Stopwatch(seconds), True
 
     def _on_rollout_start(self):
         if self.model.num_timesteps:
@@ -37,9 +37,9 @@ class Timed(BaseCallback):
         return self.going
 
 
-def _timed(model, seconds, callback=Timed, cpu=False, **arguments):
+def _timed(model, seconds, callback=Timed, **arguments):
     torch.set_num_threads(len(os.sched_getaffinity(0)))
-    timed = callback(seconds, cpu)
+    timed = callback(seconds)
     model.learn(10**9, callback=timed, **arguments)
     return timed.watch.result()
 
@@ -72,9 +72,9 @@ def _recurrent_ppo(envs, seed=0, **settings):
     )
 
 
-def recurrent(env, seconds, cpu=False, subprocesses=False, **settings):
+def recurrent(env, seconds, subprocesses=False, **settings):
     envs = VecNormalize(make_vec_env(env, 8, seed=0, **_layout(subprocesses)))
-    return _timed(_recurrent_ppo(envs, **settings), seconds, cpu=cpu)
+    return _timed(_recurrent_ppo(envs, **settings), seconds)
 
 
 def recurrent_score(env, steps, seed, learning_rate, **settings):

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import subprocess
 
 import ale_py
 import gymnasium
@@ -9,6 +10,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
+from helpers import GENEGATE
 
 import genegate
 from genegate.algorithms.actor_critic import ActorCritic
@@ -155,3 +157,10 @@ def test_a_saved_policy_needs_no_wrappers_and_a_frame_limit_ends_its_games(cli):
     actions = np.reshape([policy.act(screen) for _ in range(80)], (20, 4))
     assert (actions == actions[:, :1]).all()
     assert len(set(actions[:, 0])) > 1
+
+
+def test_workers_that_played_a_game_exit_in_silence():
+    words = ["train", "PongNoFrameskip-v4", "--algo", "ars", "--steps", "1", "--population", "2"]
+    words += ["--workers", "2", "--eval-episodes", "2", "--env-arg", "max_episode_steps=60"]
+    done = subprocess.run([*GENEGATE, *words], capture_output=True, text=True, check=True)
+    assert "leaked" not in done.stderr

@@ -122,6 +122,11 @@ def test_a_large_picture_gets_the_light_network_unless_the_nature_network_is_ask
         assert (network.hidden, config["whiten_inputs"]) == ((512,), False)
 
 
+def test_dqn_has_the_nature_network_unless_the_light_one_is_asked_for():
+    assert first_network("dqn")[1]["hidden"] == (512,)
+    assert first_network("dqn", convolutions="light")[1]["hidden"] == (256,)
+
+
 def test_a_stored_policy_keeps_its_convolutions_and_the_settings_that_suit_them():
     plan, _ = planned(Spot, "ars", None, LARGE, None, {})
     network, config = first_network("ppo", init=plan.start.policy)

@@ -51,7 +51,8 @@ class ActorCriticSettings(GradientSettings):
         default=True, description="divide rewards by the standard deviation of returns"
     )
     whiten_inputs: bool = Field(
-        default=False, description="train each first layer as if its inputs were uncorrelated"
+        default=False,
+        description="train first layers as if inputs were uncorrelated; on for pictures and memory",
     )
 
 
@@ -74,7 +75,6 @@ class ActorCritic(GradientLearner):
         images, one_picture = facts.observations.images, facts.observations.is_one_picture
         return {
             "convolutions": "light",
-            "hidden": (dense_width(images, "light"),),
             "whiten_inputs": one_picture and images[0][1].grid[2] <= _CHANNELS_WORTH_WHITENING,
         }
 

@@ -43,7 +43,7 @@ _FREE_IN_TUNING = ("trials", "seeds", "side_by_side", "workers", "device", "ray"
 def train_arguments(flags: Options) -> Options:
     options = _with_config(flags, TRAIN, _TRAIN_KEYS | _TRAIN_TABLES)
     if "env" not in options:
-        raise InputError("name an environment, as in: genegate train CartPole-v1")
+        raise InputError("name an environment before the flags, as in: genegate train CartPole-v1")
     return with_env_kwargs(options)
 
 

@@ -13,7 +13,7 @@ from genegate.learning.algorithm import Algorithm
 from genegate.learning.best import BestPolicy
 from genegate.learning.learner import Learner, ReplayLearner
 from genegate.learning.trainer import RolloutTrainer, Trainer
-from genegate.networks.images import is_large
+from genegate.networks.images import dense_width, is_large
 from genegate.networks.layers import RECURRENT
 from genegate.networks.spec import Parameters, PolicySpec
 
@@ -40,6 +40,8 @@ class Learning(Algorithm):
         large = any(is_large(pixels) for _, pixels in facts.observations.images)
         if large and given.get("convolutions") != "nature":
             defaults |= self._learner.defaults_on_large_images(facts)
+        if large and {**defaults, **given}.get("convolutions") == "light":
+            defaults |= {"hidden": (dense_width(facts.observations.images, "light"),)}
         if given.get("policy") in RECURRENT:
             defaults |= self._learner.defaults_with_memory(facts, steps, defaults)
         if actors := 1 if facts.one_instance else facts.num_envs:

@@ -43,7 +43,7 @@ class TrainSettings(Settings):
     hidden: Widths = Field(default=(64, 64), description="widths of the hidden layers")
     convolutions: Literal["nature", "light"] = Field(
         default="nature",
-        description="what reads an image with sides of 60 or more; other defaults follow it",
+        description="for images with sides from 60; light in PPO and A2C. Other defaults follow it",
     )
     scale_actions: bool = Field(
         default=True, description="map outputs of -1 to 1 onto the bounds of Box actions"

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
@@ -232,7 +232,8 @@ def _serve(
         _send(lifeline, None)
         sampler = CallSampler(threading.get_ident())
         threading.Thread(target=_hold_lifeline, args=(lifeline, sampler), daemon=True).start()
-        _answer(connection, shipped, label)
+        with closing(sampler):
+            _answer(connection, shipped, label)
 
 
 def _answer(connection: Connection, shipped: bytes, label: str) -> None:
