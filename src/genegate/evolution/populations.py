@@ -1,7 +1,7 @@
 """A generation's candidates, in forms that are cheap to send to a worker."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -53,9 +53,7 @@ class Perturbed:
         cls, centre: np.ndarray, sigma: float, seed: int, size: int, mirrored: bool, centred: bool
     ) -> "Perturbed":
         """`size` candidates, in pairs of opposites if `mirrored`, after the centre if `centred`."""
-        index = np.arange(-centred, size)
-        directions, signs = (index // 2, 1 - index % 2 * 2) if mirrored else (index, 1)
-        return cls(centre, sigma, seed, directions.clip(0), (signs * (index >= 0)).astype(np.int8))
+        return cls(centre, sigma, seed, *_layout(size, mirrored, centred))
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -86,3 +84,11 @@ class Perturbed:
         vectors: np.ndarray = np.multiply(self.offsets, self.sigma, dtype=np.float64)
         vectors += self.centre
         return vectors
+
+
+@lru_cache(maxsize=4)
+def _layout(size: int, mirrored: bool, centred: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The directions and signs, which every generation shares."""
+    index = np.arange(-centred, size)
+    directions, signs = (index // 2, 1 - index % 2 * 2) if mirrored else (index, 1)
+    return directions.clip(0), (signs * (index >= 0)).astype(np.int8)

@@ -4,6 +4,8 @@ Every rule gives the same weights when the losses are shifted or scaled, and zer
 are all equal.
 """
 
+import math
+
 import numpy as np
 
 
@@ -26,11 +28,16 @@ def _unit_range(losses: np.ndarray) -> np.ndarray:
     return scaled
 
 
+def _centred(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each one's gap below the mean, and `std` or 1. On a few values NumPy's own is far slower."""
+    gaps = values.sum() / len(values) - values
+    return gaps, math.sqrt((gaps * gaps).sum() / len(gaps)) or 1.0
+
+
 def standardised(losses: np.ndarray) -> np.ndarray:
     """The score-weighted mean of Naumov and Blagov's equation 1, taken over the offsets."""
-    losses = _unit_range(losses)
-    weights: np.ndarray = (losses.mean() - losses) / (losses.std() or 1.0) / len(losses)
-    return weights
+    gaps, deviation = _centred(_unit_range(losses))
+    return gaps / deviation / len(losses)
 
 
 def top_directions(losses: np.ndarray, fraction: float) -> np.ndarray:
@@ -38,7 +45,8 @@ def top_directions(losses: np.ndarray, fraction: float) -> np.ndarray:
     pairs = _unit_range(losses).reshape(-1, 2)
     top = np.argsort(pairs.min(axis=1), kind="stable")[: max(1, round(fraction * len(pairs)))]
     weights = np.zeros_like(pairs)
-    weights[top, 0] = (pairs[top, 1] - pairs[top, 0]) / (pairs[top].std() or 1.0) / len(top)
+    best = pairs[top]
+    weights[top, 0] = (best[:, 1] - best[:, 0]) / _centred(best.ravel())[1] / len(top)
     return weights.ravel()
 
 

@@ -67,6 +67,7 @@ class Search:
         self._wind_down_at = started + _SHARE_OF_TIME_TO_SEARCH * (time_to_share or math.inf)
         # Under noise, one low value proves nothing.
         self._target = -math.inf if settings.target is None or settings.noisy else settings.target
+        self._may_stop_early = settings.target is not None or settings.time_limit is not None
         self._is_on_path = True
         self._missing_repeats: set[int] = set()
         self._calls_made = 0
@@ -123,7 +124,9 @@ class Search:
             first = end
 
     def _must_stop(self) -> bool:
-        return self.reached_target() or time.perf_counter() >= self._deadline
+        return self._may_stop_early and (
+            self.reached_target() or time.perf_counter() >= self._deadline
+        )
 
     def _next_points(self, first: int, recorded: int) -> np.ndarray:
         """Those that the searcher asks for, unless the record has others."""
@@ -221,7 +224,8 @@ class Search:
 
     def _count(self, number: int, point: np.ndarray, outcome: Outcome, repeat: bool) -> None:
         self._counted += 1
-        self._seconds_in_calls += round(outcome.seconds, 6)  # as recorded, so that a replay agrees
+        if self._folder:  # as recorded, so that a replay agrees
+            self._seconds_in_calls += round(outcome.seconds, 6)
         if outcome.failure is not None:
             self.failures += 1
             if self.first_failure is None:
