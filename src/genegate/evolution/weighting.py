@@ -37,7 +37,8 @@ def _centred(values: np.ndarray) -> tuple[np.ndarray, float]:
 def standardised(losses: np.ndarray) -> np.ndarray:
     """The score-weighted mean of Naumov and Blagov's equation 1, taken over the offsets."""
     gaps, deviation = _centred(_unit_range(losses))
-    return gaps / deviation / len(losses)
+    weights: np.ndarray = gaps / deviation / len(losses)
+    return weights
 
 
 def top_directions(losses: np.ndarray, fraction: float) -> np.ndarray:
