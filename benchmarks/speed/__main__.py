@@ -195,12 +195,10 @@ def costs():
         return {"env": f"benchmarks.speed.layouts:{name}", "algo": "g2ppo"}
 
     cheetah = {"env": "HalfCheetah-v5", "algo": "g2ppo"}
-    replayed = {"env": "Ant-v5", "algo": "sac"}
     rows = [
         row("Gates, HalfCheetah-v5", *gates("HalfCheetah-v5", "ppo", "g2ppo", **MUJOCO)),
         row("Gates, Breakout", *gates(GAMES[0], "a2c", "g2ac", **ATARI), seconds=40),
         row("The run folder, with checkpoints", cheetah, cheetah | {"out": "run"}, seconds=30),
-        row("The same with a replay, Ant-v5", replayed, replayed | {"out": "run"}, seconds=30),
         row("A Dict of 3 fields for a Box, HalfCheetah-v5", *map(wrapped, ["flat", "fields"])),
     ]
     table(["Cost of", "Extra time"], rows)
