@@ -47,6 +47,19 @@ def run(job, cores=None, **arguments):
         return json.loads(result.read_text()) | {"started": started, "megabytes": peak / 1e6}
 
 
+def cold_launch(words):
+    """Python's seconds from launch to exit, with nothing compiled before, and what it printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        variables = os.environ | {"XDG_CACHE_HOME": folder, "PYTHONPATH": str(ROOT)}
+        started = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, *words], cwd=folder, env=variables, capture_output=True, text=True
+        )
+        if done.returncode:
+            sys.exit(done.stderr)
+        return time.perf_counter() - started, done.stdout
+
+
 def table(header, rows):
     print("\n|", " | ".join(header), "|")
     print("|---" * len(header) + "|")

@@ -1,14 +1,8 @@
 """Each feature on a small and a large input, from launch to exit, in the shell and in Python."""
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
-
 import numpy as np
 
-from benchmarks.harness import ROOT, table
+from benchmarks.harness import cold_launch, table
 
 HERE = "benchmarks.speed.features"
 
@@ -73,19 +67,6 @@ def python_words(command, subject, settings):
     return ["-c", f"import genegate; genegate.{command}({subject!r}, out='run', **{settings})"]
 
 
-def seconds(words):
-    """With nothing compiled before."""
-    with tempfile.TemporaryDirectory() as folder:
-        variables = os.environ | {"XDG_CACHE_HOME": folder, "PYTHONPATH": str(ROOT)}
-        started = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, *words], cwd=folder, env=variables, capture_output=True, text=True
-        )
-        if done.returncode:
-            sys.exit(done.stderr)
-        return time.perf_counter() - started
-
-
 def described(command, subject, settings):
     if command == "minimize":
         return f"n = {len(settings['x0']):,}, {settings['budget']:,} calls"
@@ -97,7 +78,7 @@ def described(command, subject, settings):
 
 def features():
     def row(name, job):
-        times = (seconds(words(*job)) for words in (shell_words, python_words))
+        times = (cold_launch(words(*job))[0] for words in (shell_words, python_words))
         return name, described(*job), *(f"{each:.1f}" for each in times)
 
     rows = (row(name, job) for name, jobs in FEATURES.items() for job in jobs)

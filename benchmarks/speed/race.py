@@ -9,10 +9,6 @@ for one machine: delete the file on another.
 import json
 import os
 import statistics
-import subprocess
-import sys
-import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
@@ -20,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import genegate
-from benchmarks.harness import DOCS, run, table
+from benchmarks.harness import DOCS, cold_launch, run, table
 from genegate.reporting.charts import Line, line_chart, side_by_side
 
 ENVS, SEEDS, OUR_SEEDS = ["HalfCheetah-v5", "Hopper-v5", "Swimmer-v5"], 1, 3
@@ -52,19 +48,9 @@ def their_runs():
 
 
 def our_seconds(env, seed, target):
-    """From launch to exit, with nothing compiled before."""
-    with tempfile.TemporaryDirectory() as folder:
-        words = ["train", env, "--seed", str(seed), f"--target={target}", "--json"]
-        started = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, "-m", "genegate", *words],
-            cwd=folder,
-            env=os.environ | {"XDG_CACHE_HOME": folder},
-            capture_output=True,
-            check=True,
-        )
-        seconds = time.perf_counter() - started
-    return seconds if json.loads(done.stdout)["stopped_by"] == "target" else float("inf")
+    words = ["train", env, "--seed", str(seed), f"--target={target}", "--json"]
+    seconds, printed = cold_launch(["-m", "genegate", *words])
+    return seconds if json.loads(printed)["stopped_by"] == "target" else float("inf")
 
 
 def row(env, runs):

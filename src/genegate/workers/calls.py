@@ -18,16 +18,16 @@ class CallSampler:
     """Every call has a frame of its own, so a frame that is seen twice has not returned."""
 
     def __init__(self, thread: int) -> None:
-        self._thread: int | None = thread
+        self._thread = thread
         self._frame: FrameType | None = None
         self._serial = 0
 
     def close(self) -> None:
         """A frame that is held at exit keeps its simulator, whose library may then complain."""
-        self._thread = self._frame = None
+        self._thread, self._frame = 0, None  # no thread has that id
 
     def sample(self) -> Call | None:
-        frames = _frames_in_user_code(sys._current_frames().get(self._thread or 0))
+        frames = _frames_in_user_code(sys._current_frames().get(self._thread))
         if not frames:
             self._frame = None
             return None
